@@ -1,0 +1,1 @@
+"""Sources, backends, objects and outputs: everything that runs a model. No PyTorch."""

@@ -1,0 +1,11 @@
+"""The one exception that users are meant to read."""
+
+
+class CamosegError(Exception):
+    """A problem that the user can fix. The message is one line that names the file and the cause."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits into a one-line message."""
+    lines = str(getattr(error, "strerror", None) or error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__

@@ -1,0 +1,57 @@
+"""From a network's outputs to objects in the frame's own pixels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+PIXEL_THRESHOLD = 0.5
+MIN_AREA_SHARE = 0.0005  # of the frame: a quarter of one backbone patch, below which a blob is noise
+
+
+@dataclass(frozen=True)
+class DetectedObject:
+    """One connected region. `frame[y0:y1, x0:x1]` is its box; `area` counts its pixels."""
+
+    box: tuple[int, int, int, int]
+    area: int
+    score: float
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What a frame holds. Both arrays have the frame's height and width."""
+
+    probability: np.ndarray  # float32 in 0..1, never stretched per image
+    mask: np.ndarray  # bool: the pixels of `objects`
+    objects: list[DetectedObject]  # best score first
+
+
+def make_result(outputs: Mapping[str, np.ndarray], size_hw: tuple[int, ...], threshold: float) -> Result:
+    """Report each region of likely pixels whose score reaches `threshold`.
+
+    The score is the region's mean probability times the model's belief that the frame holds anything at all.
+    """
+    height, width = size_hw[:2]
+    probability = cv2.resize(outputs["probability"][0].clip(0, 1), (width, height), interpolation=cv2.INTER_LINEAR)
+    presence = float(outputs["presence"][0]) if "presence" in outputs else 1.0
+    mask = np.zeros((height, width), bool)
+    objects: list[DetectedObject] = []
+    if presence < threshold:
+        return Result(probability, mask, objects)
+
+    likely = (probability > PIXEL_THRESHOLD).view(np.uint8)
+    left, top, span_x, span_y = cv2.boundingRect(likely)
+    if not span_x:
+        return Result(probability, mask, objects)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(likely[top : top + span_y, left : left + span_x])
+    for label in 1 + np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= MIN_AREA_SHARE * height * width):
+        x, y, box_width, box_height, area = stats[label].tolist()
+        region = labels[y : y + box_height, x : x + box_width] == int(label)
+        x0, y0, x1, y1 = left + x, top + y, left + x + box_width, top + y + box_height
+        score = presence * cv2.mean(probability[y0:y1, x0:x1], region.view(np.uint8))[0]
+        if score >= threshold:
+            mask[y0:y1, x0:x1] |= region
+            objects.append(DetectedObject((x0, y0, x1, y1), area, score))
+    return Result(probability, mask, sorted(objects, key=lambda found: -found.score))

@@ -1,0 +1,47 @@
+"""A checkpoint: one safetensors file of a network's weights, with its plain configuration in the header."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+
+from deploy.errors import CamosegError, first_line
+from deploy.files import atomic, require_file
+from deploy.metadata import ModelInfo
+from model.networks import Network, build_network
+
+CHECKPOINT_NAME = "model.safetensors"
+
+
+@dataclass
+class Checkpoint:
+    network: Network
+    settings: dict[str, Any]  # the arguments that build the network
+    info: ModelInfo
+
+    def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
+        tensors = {
+            name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).contiguous()
+            for name, tensor in self.network.state_dict().items()
+        }
+        with atomic(path) as scratch:
+            save_file(tensors, scratch, self.info.to_metadata() | {"network": json.dumps(self.settings)})
+
+    @classmethod
+    def load(cls, path: Path) -> "Checkpoint":
+        """From a checkpoint file or a run's folder, in FP32 and ready for inference."""
+        path = require_file(path / CHECKPOINT_NAME if path.is_dir() else path)
+        try:
+            with safe_open(path, "pt") as file:
+                metadata = file.metadata() or {}
+            info = ModelInfo.from_metadata(metadata, path)
+            settings = json.loads(metadata["network"])
+            network = build_network(info.architecture, settings)
+            network.load_state_dict(load_file(path))
+        except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+            raise CamosegError(f"{path}: not a readable checkpoint: {first_line(error)}") from error
+        return cls(network.eval(), settings, info)

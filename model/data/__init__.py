@@ -1,0 +1,1 @@
+"""Labelled photos on disk, and the training samples made from them."""

@@ -1,0 +1,85 @@
+"""Random views of a photo and its mask. Masks are uint8 with the object at 255."""
+
+import cv2
+import numpy as np
+import torch
+from torchvision.transforms import v2
+
+from deploy.preprocess import preprocess
+
+Pair = tuple[np.ndarray, np.ndarray]
+
+_LOOKS = v2.Compose(
+    [
+        v2.RandomApply([v2.ColorJitter(brightness=0.3, contrast=0.3, saturation=0.3)], p=0.6),
+        v2.RandomGrayscale(p=0.04),
+        v2.RandomApply([v2.GaussianBlur(5, sigma=(0.4, 1.4))], p=0.15),
+        v2.RandomApply([v2.JPEG((30, 90))], p=0.15),
+    ]
+)
+
+
+def random_view(image: np.ndarray, mask: np.ndarray, size: int, rng: np.random.Generator) -> Pair:
+    """Zoom, stretch, turn, shift and mirror to `size` x `size`. What lies beyond the photo is its reflection."""
+    height, width = mask.shape
+    zoom = np.exp(rng.uniform(np.log(0.5), np.log(0.9)) if rng.random() < 0.15 else rng.uniform(-0.05, 0.35))
+    stretch = np.exp(rng.uniform(-0.15, 0.15))
+    half = np.array([stretch * rng.choice([-1, 1]), 1 / stretch]) / (2 * zoom)  # of the view, in photo sides
+    angle = np.radians(rng.uniform(-20, 20)) * (rng.random() < 0.4)
+    turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+    centre = 0.5 + rng.uniform(-1, 1, 2) * (np.abs(0.5 - np.abs(half)) + 0.03)
+
+    side = 2 * size  # warp large, and let the runtime's preprocessing do the last step
+    linear = np.diag([width, height]) @ turn @ np.diag(2 * half / side)
+    offset = centre * (width, height) - 0.5 - linear @ np.full(2, (side - 1) / 2)
+    matrix, flags = np.column_stack([linear, offset]), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    image, mask = (
+        preprocess(cv2.warpAffine(plane, matrix, (side, side), flags=flags, borderMode=cv2.BORDER_REFLECT), size)
+        for plane in (image, mask)
+    )
+    return image, mask
+
+
+def random_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Another exposure, colour, focus and compression."""
+    rgb = torch.from_numpy(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)).permute(2, 0, 1)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(int(rng.integers(2**63)))
+        rgb = _LOOKS(rgb)
+    return cv2.cvtColor(rgb.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2BGR)
+
+
+def object_free_crop(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> Pair | None:
+    """The largest of many random crops that hold none of the object; None if the object leaves no room."""
+    shape_hw = np.array(mask.shape)
+    sides = (rng.uniform(0.25, 0.9, (300, 1)) * np.exp(rng.uniform(-0.3, 0.3, (300, 2))) * shape_hw).astype(int)
+    sides = sides.clip(1, shape_hw)
+    starts = (rng.uniform(-0.3, 1.3, (300, 2)).clip(0, 1) * (shape_hw - sides)).astype(int)  # favours the borders
+    (y0, x0), (y1, x1) = starts.T, (starts + sides).T
+    total = cv2.integral((mask > 0).astype(np.uint8))
+    free = total[y1, x1] - total[y0, x1] - total[y1, x0] + total[y0, x0] == 0
+    if not free.any():
+        return None
+    best = np.argmax(free * sides.prod(axis=1))
+    window = np.s_[y0[best] : y1[best], x0[best] : x1[best]]
+    return image[window], mask[window]
+
+
+def paste_object(image: np.ndarray, mask: np.ndarray, scene: np.ndarray, rng: np.random.Generator) -> Pair:
+    """The object, smaller, somewhere in `scene`, its colour moved toward what it now lies on."""
+    size = len(scene)
+    x, y, width, height = cv2.boundingRect(mask)
+    scale = rng.uniform(0.15, 0.6) * size / max(width, height)
+    size_wh = (max(round(width * scale), 1), max(round(height * scale), 1))
+    cutout, cutout_mask = (
+        cv2.resize(plane[y : y + height, x : x + width], size_wh, interpolation=cv2.INTER_AREA)
+        for plane in (image, mask)
+    )
+    left, top = (rng.integers(size - side + 1) for side in size_wh)
+    window = np.s_[top : top + size_wh[1], left : left + size_wh[0]]
+    pasted, pasted_mask = scene.copy(), np.zeros((size, size), np.uint8)
+    shift = np.subtract(cv2.mean(scene[window], cutout_mask), cv2.mean(cutout, cutout_mask))[:3]
+    alpha = cutout_mask[..., None] / 255
+    pasted[window] = alpha * (cutout + rng.uniform(0.5, 1) * shift).clip(0, 255) + (1 - alpha) * scene[window]
+    pasted_mask[window] = cutout_mask
+    return pasted, pasted_mask

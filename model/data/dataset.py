@@ -1,0 +1,109 @@
+"""Finding a data set's photos and labels. Files are paired by name; pixels are read only when asked for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from deploy.attributes import ATTRIBUTES
+from deploy.errors import CamosegError
+from deploy.images import is_image, read_image
+
+
+@dataclass(frozen=True)
+class Photo:
+    """One photo and its labels. A photo with no mask file is an empty scene."""
+
+    image_path: Path
+    mask_path: Path | None = None
+    attributes: tuple[float, ...] | None = None
+    description: str | None = None
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        """The BGR image, and its mask as uint8 with the object at 255."""
+        image = read_image(self.image_path)
+        if self.mask_path is None:
+            return image, np.zeros(image.shape[:2], np.uint8)
+        mask = read_mask(self.mask_path)
+        if mask.shape != image.shape[:2]:
+            raise CamosegError(f"{self.mask_path}: the mask is {_size(mask)} but its photo is {_size(image)}")
+        return image, mask
+
+
+def _size(image: np.ndarray) -> str:
+    return f"{image.shape[1]}x{image.shape[0]}"
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """A mask with the object at 255. One that is too dark to threshold must have a single label, such as 1."""
+    mask = read_image(path, grey=True)
+    if 0 < mask.max() <= 128:
+        labels = np.unique(mask[mask > 0])
+        if len(labels) > 1:
+            raise CamosegError(f"{path}: cannot tell which value marks the object; save it white on black")
+        return (mask > 0).astype(np.uint8) * 255
+    return mask
+
+
+def images_in(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise CamosegError(f"{folder}: no such folder")
+    paths = sorted(path for path in folder.iterdir() if is_image(path) and not path.name.startswith("."))
+    if not paths:
+        raise CamosegError(f"{folder}: holds no images")
+    return paths
+
+
+def images_by_name(folder: Path) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in images_in(folder):
+        if named.setdefault(path.stem, path) != path:
+            raise CamosegError(f"{path}: shares its name with {named[path.stem].name}, so they cannot be paired")
+    return named
+
+
+def _read_text(path: Path) -> str | None:
+    if not path.is_file():
+        return None
+    try:
+        return path.read_text(encoding="utf-8-sig").strip() or None
+    except UnicodeDecodeError as error:
+        raise CamosegError(f"{path}: not UTF-8 text") from error
+
+
+def _read_attributes(path: Path) -> tuple[float, ...] | None:
+    text = _read_text(path)
+    if text is None:
+        return None
+    try:
+        shares = tuple(map(float, text.split()))
+    except ValueError:
+        shares = ()
+    if len(shares) != len(ATTRIBUTES) or min(shares) < 0 or not abs(sum(shares) - 1) < 0.1:
+        raise CamosegError(f"{path}: expected {len(ATTRIBUTES)} shares that sum to 1, one a line, such as 0.25")
+    return shares
+
+
+def labelled_photos(root: Path) -> list[Photo]:
+    """The pairs in `root/Imgs` and `root/GT`, with COD-TAX's labels from `root/Desc` where it has them."""
+    if not root.is_dir():
+        raise CamosegError(f"{root}: no such folder")
+    if not (root / "Imgs").is_dir() or not (root / "GT").is_dir():
+        raise CamosegError(f"{root}: expected photos in Imgs/ and masks in GT/")
+    images, masks = images_by_name(root / "Imgs"), images_by_name(root / "GT")
+    if unpaired := sorted(images.keys() - masks.keys()):
+        raise CamosegError(f"{images[unpaired[0]]}: has no mask in {root / 'GT'} ({len(unpaired)} missing in all)")
+    return [
+        Photo(
+            path,
+            masks[name],
+            _read_attributes(root / "Desc" / "attribute_contribution" / f"{name}.txt"),
+            _read_text(root / "Desc" / "overall_description" / f"{name}.txt"),
+        )
+        for name, path in images.items()
+    ]
+
+
+def empty_scenes(folder: Path) -> list[Photo]:
+    """A plain folder of photos that hold no object."""
+    return [Photo(path) for path in images_in(folder)]

@@ -1,0 +1,75 @@
+"""The stream of training samples. Each follows from the seed and its place, so a resumed run sees the same ones."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import Dataset
+
+from deploy.attributes import ATTRIBUTES
+from model.data.augment import Pair, object_free_crop, paste_object, random_look, random_view
+from model.data.dataset import Photo
+
+
+@dataclass(frozen=True)
+class Mix:
+    """What an epoch adds to the labelled photos, each as a share of their number.
+
+    Crops and pastes keep the network from telling empty scenes from the others by where the photos came from.
+    """
+
+    empty: float = 0.0  # empty scenes
+    crops: float = 0.0  # object-free crops of labelled photos
+    pastes: float = 0.0  # objects pasted onto empty scenes
+
+
+@lru_cache(maxsize=4)
+def _shuffled(length: int, *seed: int) -> np.ndarray:
+    return np.random.default_rng(seed).permutation(length)
+
+
+class Samples(Dataset[dict[str, Any]]):
+    """Item `i` is the `i`th sample of the whole run; `sizes` gives each epoch's input size."""
+
+    def __init__(
+        self, photos: Sequence[Photo], empty: Sequence[Photo], mix: Mix, sizes: Sequence[int], batch: int, seed: int
+    ) -> None:
+        self.photos, self.empty, self.sizes, self.seed = photos, empty, sizes, seed
+        shares = {"photo": 1.0, "crop": mix.crops} | ({"empty": mix.empty, "paste": mix.pastes} if empty else {})
+        self.kinds = [kind for kind, share in shares.items() for _ in range(round(share * len(photos)))]
+        self.per_epoch = math.ceil(len(self.kinds) / batch) * batch  # whole batches, so each has one size
+
+    def __len__(self) -> int:
+        return self.per_epoch * len(self.sizes)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        epoch, place = divmod(index, self.per_epoch)
+        slot = _shuffled(self.per_epoch, self.seed, epoch)[place] % len(self.kinds)
+        rng = np.random.default_rng((self.seed, epoch, place))
+        kind = self.kinds[slot]
+        photo = self.photos[slot if kind == "photo" else rng.integers(len(self.photos))]
+        image, mask = self._view(kind, photo, self.sizes[epoch], rng)
+        described = kind == "photo" and bool(mask.any())
+        attributes = photo.attributes if described else None
+        return {
+            "pixels": torch.from_numpy(random_look(image, rng)),
+            "mask": torch.from_numpy(mask)[None] / 255,
+            "attributes": torch.tensor(attributes or [0.0] * len(ATTRIBUTES)),  # all zero: no label
+            "description": (described and photo.description) or "",
+        }
+
+    def _view(self, kind: str, photo: Photo, size: int, rng: np.random.Generator) -> Pair:
+        if kind in ("empty", "paste"):
+            scene = random_view(*self.empty[rng.integers(len(self.empty))].read(), size, rng)
+            if kind == "empty":
+                return scene
+            image, mask = photo.read()
+            return paste_object(image, mask, scene[0], rng) if mask.any() else scene
+        pair = photo.read()
+        if kind == "crop":
+            pair = object_free_crop(*pair, rng) or pair
+        return random_view(*pair, size, rng)

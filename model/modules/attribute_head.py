@@ -1,0 +1,26 @@
+"""Why is it hidden? ACUMEN's attribute contribution prediction (equation 3)."""
+
+from torch import Tensor, nn
+
+from deploy.attributes import ATTRIBUTES
+
+
+class AttributeHead(nn.Module):
+    """Pooled features to 17 shares that sum to 1.
+
+    The paper flattens every token into its first layer; pooled input keeps the head small and free of the input
+    size. Layer normalisation stands in for its batch normalisation, which cannot train on a batch of one.
+    """
+
+    def __init__(self, in_width: int, width: int, dropout: float = 0.2) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Linear(in_width, width),
+            nn.LayerNorm(width),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.Linear(width, len(ATTRIBUTES)),
+        )
+
+    def forward(self, pooled: Tensor) -> Tensor:
+        return self.layers(pooled).softmax(dim=-1)

@@ -1,0 +1,1 @@
+"""Recipes, the objective and the training loop."""

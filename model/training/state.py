@@ -1,0 +1,38 @@
+"""What a killed run needs to go on exactly, as one safetensors file: weights, optimiser and step."""
+
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import nn
+
+from deploy.errors import CamosegError, first_line
+from deploy.files import atomic
+
+
+def save_state(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> None:
+    tensors = {f"module/{name}": tensor.contiguous() for name, tensor in module.state_dict().items()}
+    for index, moments in optimiser.state_dict()["state"].items():
+        tensors |= {f"optimiser/{index}/{name}": tensor.contiguous() for name, tensor in moments.items()}
+    with atomic(path) as scratch:
+        save_file(tensors | {"step": torch.tensor(step)}, scratch)
+
+
+def load_state(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> int:
+    """Restore `module` and `optimiser`, and return the number of steps done."""
+    try:
+        tensors = load_file(path)
+    except SafetensorError as error:
+        raise CamosegError(f"{path}: cannot resume from it: {first_line(error)}") from error
+    step = int(tensors.pop("step"))
+    weights, moments = {}, optimiser.state_dict() | {"state": {}}
+    for key, tensor in tensors.items():
+        match key.split("/"):
+            case ["module", name]:
+                weights[name] = tensor
+            case ["optimiser", index, name]:
+                moments["state"].setdefault(int(index), {})[name] = tensor
+    module.load_state_dict(weights)
+    optimiser.load_state_dict(moments)
+    return step

@@ -1,0 +1,162 @@
+"""The training loop, on Accelerate."""
+
+import json
+import logging
+import math
+import time
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator
+from torch.utils.data import DataLoader
+from tqdm import tqdm
+
+from deploy.errors import CamosegError
+from deploy.files import write_atomically
+from deploy.metadata import ModelInfo
+from model.checkpoint import CHECKPOINT_NAME, Checkpoint
+from model.data.dataset import Photo, empty_scenes, labelled_photos
+from model.data.samples import Samples
+from model.evaluation.threshold import DEFAULT_THRESHOLD
+from model.inference import InferenceNetwork
+from model.networks import build_network, check_size
+from model.training.objective import Objective
+from model.training.optimiser import build_optimiser, set_rates
+from model.training.recipe import Recipe
+from model.training.state import load_state, save_state
+from model.training.text_encoder import TextEncoder
+from model.training.validation import validate
+
+log = logging.getLogger("camoseg")
+SAVE_EVERY_SECONDS = 300
+
+
+def train(
+    recipe: Recipe,
+    data: Path,
+    output: Path,
+    *,
+    empty: Path | None = None,
+    val: Path | None = None,
+    empty_val: Path | None = None,
+    epochs: int | None = None,
+    max_steps: int | None = None,
+) -> Path:
+    """Train into the folder `output`, or go on with the same run there, and return the checkpoint's path.
+
+    `max_steps` stops early without changing the schedule, so a later call can go on from there.
+    """
+    photos, scenes = labelled_photos(data), empty_scenes(empty) if empty else []
+    held_out = (labelled_photos(val) if val else []) + (empty_scenes(empty_val) if empty_val else [])
+    sizes = recipe.epoch_sizes(epochs)
+    plan = {"recipe": recipe.model_dump(mode="json"), "sizes": sizes, "photos": len(photos), "empty": len(scenes)}
+    plan["data"] = data.resolve().name
+    _check_output(output, plan)
+    for photo in photos + scenes + held_out:
+        photo.read()  # a bad file stops the run now, not hours in
+
+    samples = Samples(photos, scenes, recipe.mix, sizes, recipe.batch, recipe.seed)
+    description = f"{len(photos)} labelled photos and {len(scenes)} empty scenes"
+    trainer = Trainer(recipe, samples, held_out, description, output)
+    write_atomically(output / "run.json", json.dumps(plan, indent=2).encode())
+    trainer.run(max_steps)
+    return output / CHECKPOINT_NAME
+
+
+def _check_output(output: Path, plan: dict[str, Any]) -> None:
+    if (output / "run.json").is_file():
+        if (output / "run.json").read_text() != json.dumps(plan, indent=2):
+            raise CamosegError(f"{output}: holds a run with another recipe, length or data; choose a new --output")
+    elif output.exists() and (not output.is_dir() or any(output.iterdir())):
+        raise CamosegError(f"{output}: exists and is not a training run; choose a new --output")
+
+
+def _mixed_precision() -> str:
+    """BF16 where the hardware has it. Emulated, it is many times slower than FP32."""
+    if torch.cuda.is_available():
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+
+
+class Trainer:
+    def __init__(self, recipe: Recipe, samples: Samples, held_out: list[Photo], description: str, output: Path) -> None:
+        self.recipe, self.samples, self.held_out, self.output = recipe, samples, held_out, output
+        self.accelerator = Accelerator(mixed_precision=_mixed_precision(), cpu=not torch.cuda.is_available())
+        self.state_path = output / "state.safetensors"
+        resuming = self.state_path.exists()
+
+        torch.manual_seed(recipe.seed)
+        network = build_network(recipe.architecture, recipe.network, pretrained=recipe.pretrained and not resuming)
+        for size in set(samples.sizes):
+            check_size(network, size)
+        network.backbone.freeze(recipe.optimiser.frozen_blocks)
+        text_encoder = None
+        if recipe.text_encoder and recipe.losses.text and any(photo.description for photo in samples.photos):
+            text_encoder = TextEncoder(recipe.text_encoder, self.accelerator.device)
+        self.objective = Objective(network, recipe.losses, text_encoder).to(self.accelerator.device)
+        self.optimiser = build_optimiser(self.objective, len(network.backbone.blocks), recipe.optimiser)
+        self.step = load_state(self.state_path, self.objective, self.optimiser) if resuming else 0
+
+        trained = {
+            "probability": True,
+            "presence": recipe.losses.presence,
+            "attributes": recipe.losses.attributes and any(photo.attributes for photo in samples.photos),
+            "fixation": recipe.losses.fixation,
+        }
+        outputs = tuple(name for name, is_trained in trained.items() if is_trained)
+        terms = "Those of the training data and of the pretrained backbone."
+        info = ModelInfo(recipe.architecture, samples.sizes[-1], outputs, DEFAULT_THRESHOLD, description, terms)
+        self.checkpoint = Checkpoint(network, recipe.network, info)
+
+    def run(self, max_steps: int | None) -> None:
+        accelerator, batch_size = self.accelerator, self.recipe.batch
+        steps, per_epoch = len(self.samples) // batch_size, self.samples.per_epoch // batch_size
+        stop = min(max_steps or steps, steps)
+        precision = accelerator.mixed_precision.replace("no", "fp32")
+        log.info("training on %s in %s: %d of %d steps done", accelerator.device, precision, self.step, steps)
+        loader = DataLoader(
+            self.samples,
+            batch_size,
+            sampler=range(self.step * batch_size, stop * batch_size),
+            num_workers=0 if accelerator.device.type == "cpu" else min(8, torch.get_num_threads()),
+        )
+        objective, optimiser, loader = accelerator.prepare(self.objective, self.optimiser, loader)
+        sums: Counter[str] = Counter()
+        saved_at = time.monotonic()
+        for batch in (progress := tqdm(loader, initial=self.step, total=stop, unit="step", disable=None)):
+            torch.manual_seed(self.recipe.seed * steps + self.step)  # dropout, as an unbroken run would draw it
+            set_rates(self.optimiser, self.step, steps, self.recipe.optimiser.warm_up)
+            terms = objective(batch)
+            values = {name: term.item() for name, term in terms.items()}
+            if broken := [name for name, value in values.items() if not math.isfinite(value)]:
+                raise CamosegError(f"{self.output}: the {broken[0]} loss is not finite at step {self.step + 1}")
+            accelerator.backward(sum(terms.values()))
+            accelerator.clip_grad_norm_(objective.parameters(), 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
+            self.step += 1
+            sums.update(values | {"steps": 1})
+            progress.set_postfix(loss=f"{sum(values.values()):.3f}", refresh=False)
+            if self.step % per_epoch == 0 or self.step == stop:
+                count = sums.pop("steps")
+                self._report({f"{name}_loss": total / count for name, total in sums.items()})
+                sums.clear()
+            elif time.monotonic() - saved_at < SAVE_EVERY_SECONDS:
+                continue
+            self.checkpoint.save(self.output / CHECKPOINT_NAME)
+            save_state(self.state_path, self.objective, self.optimiser, self.step)
+            saved_at = time.monotonic()
+
+    def _report(self, row: dict[str, float]) -> None:
+        """Validate at the model's final size, take the threshold found there, and log the figures."""
+        info = self.checkpoint.info
+        if self.held_out:
+            row |= validate(InferenceNetwork(self.checkpoint.network, info.outputs).eval(), self.held_out, info.input_size)
+            self.objective.train()
+            self.checkpoint.info = replace(info, threshold=row["threshold"])
+        log.info("step %d: %s", self.step, ", ".join(f"{name} {value:.4f}" for name, value in row.items()))
+        with (self.output / "log.jsonl").open("a") as file:
+            print(json.dumps({"step": self.step} | row), file=file)

@@ -1,8 +1,16 @@
-"""The one exception that users are meant to read."""
+"""The exceptions that users are meant to read."""
 
 
 class CamosegError(Exception):
     """A problem that the user can fix. The message is one line that names the file and the cause."""
+
+
+class BackendError(CamosegError):
+    """A GPU backend cannot do its job on this machine; another backend may."""
+
+
+class NoGpuError(BackendError):
+    """There is no NVIDIA GPU, or no driver for it."""
 
 
 def first_line(error: BaseException) -> str:

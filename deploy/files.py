@@ -1,12 +1,10 @@
 """Reading and writing files so that a failure is one clear line and loses nothing."""
 
-import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 
-from deploy.errors import CamosegError
+from deploy.errors import CamosegError, first_line
 
 
 def require_file(path: Path) -> Path:
@@ -20,20 +18,37 @@ def require_file(path: Path) -> Path:
     return path
 
 
-@contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only if the block succeeds."""
-    if path.is_dir():
-        raise CamosegError(f"{path}: is a folder, not a file")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}{path.suffix}")
-    try:
-        yield scratch
-        os.replace(scratch, path)
-    finally:
-        scratch.unlink(missing_ok=True)
-
-
 def write_atomically(path: Path, data: bytes) -> None:
-    with atomic(path) as scratch:
-        scratch.write_bytes(data)
+    """Afterwards `path` holds all of `data`, or what it held before."""
+    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            scratch.write_bytes(data)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+    except OSError as error:
+        raise CamosegError(f"{path}: cannot write it: {first_line(error)}") from error
+
+
+class InputGuard:
+    """Knows a command's input files under any of their names, links included."""
+
+    def __init__(self, inputs: Iterable[Path]) -> None:
+        self.identities = {self._identity(path) for path in inputs if path.is_file()}
+
+    @staticmethod
+    def _identity(path: Path) -> tuple[int, int]:
+        status = path.stat()
+        return status.st_dev, status.st_ino
+
+    def check(self, output: Path) -> Path:
+        """`output`, if a file can be written there without replacing an input."""
+        if output.is_dir():
+            raise CamosegError(f"{output}: is a folder, not a file")
+        if output.exists() and self._identity(output) in self.identities:
+            raise CamosegError(f"{output}: is an input, and would be overwritten; choose another output")
+        if not (parent := next(parent for parent in output.absolute().parents if parent.exists())).is_dir():
+            raise CamosegError(f"{parent}: is a file, not a folder")
+        return output

@@ -37,7 +37,8 @@ class ModelInfo:
             version = fields.pop("format_version")
             if version > FORMAT_VERSION:
                 raise CamosegError(f"{path}: has format version {version}, which needs a newer camoseg")
-            numbers = {"input_size": int(fields["input_size"]), "threshold": float(fields["threshold"])}
-            return cls(**fields | numbers | {"outputs": tuple(fields["outputs"])})
+            for name, kind in (("input_size", int), ("threshold", float), ("outputs", tuple)):
+                fields[name] = kind(fields[name])
+            return cls(**fields)
         except (ValueError, TypeError, KeyError) as error:
             raise CamosegError(f"{path}: its camoseg metadata is damaged") from error

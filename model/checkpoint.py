@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from deploy.errors import CamosegError, first_line
-from deploy.files import atomic, require_file
+from deploy.files import require_file, write_atomically
 from deploy.metadata import ModelInfo
 from model.networks import Network, build_network
 
@@ -28,8 +28,7 @@ class Checkpoint:
             name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).contiguous()
             for name, tensor in self.network.state_dict().items()
         }
-        with atomic(path) as scratch:
-            save_file(tensors, scratch, self.info.to_metadata() | {"network": json.dumps(self.settings)})
+        write_atomically(path, save(tensors, self.info.to_metadata() | {"network": json.dumps(self.settings)}))
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

@@ -14,7 +14,6 @@ _LOOKS = v2.Compose(
         v2.RandomApply([v2.ColorJitter(brightness=0.3, contrast=0.3, saturation=0.3)], p=0.6),
         v2.RandomGrayscale(p=0.04),
         v2.RandomApply([v2.GaussianBlur(5, sigma=(0.4, 1.4))], p=0.15),
-        v2.RandomApply([v2.JPEG((30, 90))], p=0.15),
     ]
 )
 
@@ -46,7 +45,11 @@ def random_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
         rgb = _LOOKS(rgb)
-    return cv2.cvtColor(rgb.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2BGR)
+    image = cv2.cvtColor(rgb.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2BGR)
+    if rng.random() < 0.15:
+        _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 91))])
+        image = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
+    return image
 
 
 def object_free_crop(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> Pair | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from deploy.attributes import ATTRIBUTES
@@ -35,11 +36,14 @@ def _size(image: np.ndarray) -> str:
 
 
 def read_mask(path: Path) -> np.ndarray:
-    """A mask with the object at 255. One that is too dark to threshold must have a single label, such as 1."""
-    mask = read_image(path, grey=True)
+    """A uint8 mask with the object at 255. One that is too dark to threshold must have a single label, such as 1."""
+    mask = read_image(path, cv2.IMREAD_UNCHANGED)
+    if mask.ndim == 3:
+        has_cutout = mask.shape[2] == 4 and np.ptp(mask[..., 3]) > 0
+        mask = mask[..., 3] if has_cutout else mask[..., :3].max(axis=2)
+    mask = cv2.convertScaleAbs(mask, alpha=1 / 257 if mask.max() > 255 else 1)
     if 0 < mask.max() <= 128:
-        labels = np.unique(mask[mask > 0])
-        if len(labels) > 1:
+        if len(np.unique(mask[mask > 0])) > 1:
             raise CamosegError(f"{path}: cannot tell which value marks the object; save it white on black")
         return (mask > 0).astype(np.uint8) * 255
     return mask
@@ -89,7 +93,7 @@ def labelled_photos(root: Path) -> list[Photo]:
     if not root.is_dir():
         raise CamosegError(f"{root}: no such folder")
     if not (root / "Imgs").is_dir() or not (root / "GT").is_dir():
-        raise CamosegError(f"{root}: expected photos in Imgs/ and masks in GT/")
+        raise CamosegError(f"{root}: expected photos in Imgs/ and masks in GT/; empty scenes go to --empty")
     images, masks = images_by_name(root / "Imgs"), images_by_name(root / "GT")
     if unpaired := sorted(images.keys() - masks.keys()):
         raise CamosegError(f"{images[unpaired[0]]}: has no mask in {root / 'GT'} ({len(unpaired)} missing in all)")

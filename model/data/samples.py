@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from pydantic import NonNegativeFloat
 from torch.utils.data import Dataset
 
 from deploy.attributes import ATTRIBUTES
@@ -22,9 +23,9 @@ class Mix:
     Crops and pastes keep the network from telling empty scenes from the others by where the photos came from.
     """
 
-    empty: float = 0.0  # empty scenes
-    crops: float = 0.0  # object-free crops of labelled photos
-    pastes: float = 0.0  # objects pasted onto empty scenes
+    empty: NonNegativeFloat = 0.0  # empty scenes
+    crops: NonNegativeFloat = 0.0  # object-free crops of labelled photos
+    pastes: NonNegativeFloat = 0.0  # objects pasted onto empty scenes
 
 
 @lru_cache(maxsize=4)
@@ -51,7 +52,7 @@ class Samples(Dataset[dict[str, Any]]):
         slot = _shuffled(self.per_epoch, self.seed, epoch)[place] % len(self.kinds)
         rng = np.random.default_rng((self.seed, epoch, place))
         kind = self.kinds[slot]
-        photo = self.photos[slot if kind == "photo" else rng.integers(len(self.photos))]
+        photo = self.photos[slot if kind == "photo" else int(rng.integers(len(self.photos)))]
         image, mask = self._view(kind, photo, self.sizes[epoch], rng)
         described = kind == "photo" and bool(mask.any())
         attributes = photo.attributes if described else None
@@ -64,7 +65,7 @@ class Samples(Dataset[dict[str, Any]]):
 
     def _view(self, kind: str, photo: Photo, size: int, rng: np.random.Generator) -> Pair:
         if kind in ("empty", "paste"):
-            scene = random_view(*self.empty[rng.integers(len(self.empty))].read(), size, rng)
+            scene = random_view(*self.empty[int(rng.integers(len(self.empty)))].read(), size, rng)
             if kind == "empty":
                 return scene
             image, mask = photo.read()

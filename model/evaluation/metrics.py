@@ -1,6 +1,7 @@
 """The papers' four metrics, by their protocol, from PySODMetrics."""
 
 import warnings
+from typing import Any
 
 import cv2
 import numpy as np
@@ -17,7 +18,7 @@ def paper_metrics(prediction: np.ndarray, mask: np.ndarray) -> dict[str, float]:
     if prediction.shape != mask.shape:
         prediction = cv2.resize(prediction, mask.shape[::-1], interpolation=cv2.INTER_LINEAR)
     metrics = py_sod_metrics.Smeasure(), py_sod_metrics.Emeasure(), py_sod_metrics.WeightedFmeasure()
-    results = {}
+    results: dict[str, Any] = {}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # the library warns of empty quadrants, then handles them
         for metric in (*metrics, py_sod_metrics.MAE()):

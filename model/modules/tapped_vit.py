@@ -18,6 +18,8 @@ class TappedViT(nn.Module):
     def __init__(self, name: str, taps: Sequence[int], *, pretrained: bool) -> None:
         super().__init__()
         vit: Any = timm.create_model(name, pretrained=pretrained)
+        if list(taps) != sorted(set(taps).intersection(range(1, len(vit.blocks) + 1))):
+            raise ValueError(f"taps must rise, from 1 to {len(vit.blocks)}")
         self.taps = tuple(taps)
         self.width: int = vit.embed_dim
         self.patch: int = vit.patch_embed.patch_size[0]

@@ -4,19 +4,18 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 from torch import nn
 
 from deploy.errors import CamosegError, first_line
-from deploy.files import atomic
+from deploy.files import write_atomically
 
 
 def save_state(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer, step: int) -> None:
     tensors = {f"module/{name}": tensor.contiguous() for name, tensor in module.state_dict().items()}
     for index, moments in optimiser.state_dict()["state"].items():
         tensors |= {f"optimiser/{index}/{name}": tensor.contiguous() for name, tensor in moments.items()}
-    with atomic(path) as scratch:
-        save_file(tensors | {"step": torch.tensor(step)}, scratch)
+    write_atomically(path, save(tensors | {"step": torch.tensor(step)}))
 
 
 def load_state(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) -> int:
@@ -26,13 +25,14 @@ def load_state(path: Path, module: nn.Module, optimiser: torch.optim.Optimizer) 
     except SafetensorError as error:
         raise CamosegError(f"{path}: cannot resume from it: {first_line(error)}") from error
     step = int(tensors.pop("step"))
-    weights, moments = {}, optimiser.state_dict() | {"state": {}}
+    weights = {}
+    moments: dict[int, dict[str, torch.Tensor]] = {}
     for key, tensor in tensors.items():
         match key.split("/"):
             case ["module", name]:
                 weights[name] = tensor
             case ["optimiser", index, name]:
-                moments["state"].setdefault(int(index), {})[name] = tensor
+                moments.setdefault(int(index), {})[name] = tensor
     module.load_state_dict(weights)
-    optimiser.load_state_dict(moments)
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
     return step

@@ -1,5 +1,6 @@
 """The training loop, on Accelerate."""
 
+import hashlib
 import json
 import logging
 import math
@@ -52,11 +53,10 @@ def train(
     photos, scenes = labelled_photos(data), empty_scenes(empty) if empty else []
     held_out = (labelled_photos(val) if val else []) + (empty_scenes(empty_val) if empty_val else [])
     sizes = recipe.epoch_sizes(epochs)
-    plan = {"recipe": recipe.model_dump(mode="json"), "sizes": sizes, "photos": len(photos), "empty": len(scenes)}
-    plan["data"] = data.resolve().name
+    plan = {"recipe": recipe.model_dump(mode="json"), "sizes": sizes, "data": _fingerprint(photos + scenes)}
     _check_output(output, plan)
-    for photo in photos + scenes + held_out:
-        photo.read()  # a bad file stops the run now, not hours in
+    for photo in held_out:
+        photo.read()
 
     samples = Samples(photos, scenes, recipe.mix, sizes, recipe.batch, recipe.seed)
     description = f"{len(photos)} labelled photos and {len(scenes)} empty scenes"
@@ -64,6 +64,16 @@ def train(
     write_atomically(output / "run.json", json.dumps(plan, indent=2).encode())
     trainer.run(max_steps)
     return output / CHECKPOINT_NAME
+
+
+def _fingerprint(photos: list[Photo]) -> str:
+    """Names the data wherever it lies. It reads every file, so a bad one stops the run now and not hours in."""
+    digest = hashlib.sha256()
+    for photo in photos:
+        digest.update(photo.image_path.read_bytes())
+        digest.update(photo.read()[1].tobytes())
+        digest.update(repr((photo.attributes, photo.description)).encode())
+    return digest.hexdigest()
 
 
 def _check_output(output: Path, plan: dict[str, Any]) -> None:
@@ -154,7 +164,9 @@ class Trainer:
         """Validate at the model's final size, take the threshold found there, and log the figures."""
         info = self.checkpoint.info
         if self.held_out:
-            row |= validate(InferenceNetwork(self.checkpoint.network, info.outputs).eval(), self.held_out, info.input_size)
+            row |= validate(
+                InferenceNetwork(self.checkpoint.network, info.outputs).eval(), self.held_out, info.input_size
+            )
             self.objective.train()
             self.checkpoint.info = replace(info, threshold=row["threshold"])
         log.info("step %d: %s", self.step, ", ".join(f"{name} {value:.4f}" for name, value in row.items()))

@@ -1,0 +1,30 @@
+"""Finds camouflaged objects in live video. These are the public names; see docs/python.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from deploy.errors import CamosegError
+    from deploy.outputs.overlay import draw_overlay
+    from deploy.pipeline import run
+    from deploy.result import DetectedObject, Result
+    from deploy.segmenter import Segmenter
+
+__version__ = "0.1.0"
+__all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "draw_overlay", "run"]
+
+# Imported on first use, so that the command line starts without numpy, OpenCV and onnxruntime.
+_HOMES = {
+    "CamosegError": "deploy.errors",
+    "DetectedObject": "deploy.result",
+    "Result": "deploy.result",
+    "Segmenter": "deploy.segmenter",
+    "draw_overlay": "deploy.outputs.overlay",
+    "run": "deploy.pipeline",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'camoseg' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)

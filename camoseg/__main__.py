@@ -1,0 +1,31 @@
+"""The command table."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from camoseg import __version__
+
+COMMANDS = {
+    "run": ("deploy.run", "find camouflaged objects in images, folders, videos or a camera"),
+    "train": ("model.train", "train a model from a recipe"),
+    "eval": ("model.eval", "score a model, or saved predictions, against masks"),
+    "export": ("export.to_onnx", "write a model as an ONNX file"),
+    "build": ("export.to_engine", "build a TensorRT engine from an ONNX file"),
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(prog="camoseg", description="Finds camouflaged objects in live video.")
+    parser.add_argument("--version", action="version", version=f"camoseg {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, (_, summary) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    module, _ = COMMANDS[parser.parse_args(argv[:1] or ["--help"]).command]
+    return import_module(module).main(argv[1:])
+
+
+if __name__ == "__main__":
+    sys.exit(main())

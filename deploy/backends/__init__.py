@@ -1,0 +1,46 @@
+"""The ways to run a model, and the choice between them."""
+
+import logging
+from pathlib import Path
+
+from deploy.backends.base import Backend
+from deploy.backends.onnx_runtime import has_cuda_provider, open_cpu, open_cuda
+from deploy.backends.tensor_rt import open_engine_file, open_tensorrt
+from deploy.engines.builder import has_tensorrt
+from deploy.errors import BackendError, CamosegError, NoGpuError
+from deploy.files import require_file
+from deploy.model_file import is_engine, open_model
+
+log = logging.getLogger("camoseg")
+BACKENDS = ("auto", "tensorrt", "cuda", "cpu")
+
+
+def open_backend(model: str | Path, backend: str, *, onnx: str | Path | None, int8: bool | None) -> Backend:
+    """Start `backend`, or fail. Only `auto` moves on to another one, and it says why."""
+    if backend not in BACKENDS:
+        raise CamosegError(f"unknown backend {backend!r}; choose from {', '.join(BACKENDS)}")
+    if int8 and (backend not in ("auto", "cpu") or is_engine(model)):
+        raise CamosegError("int8 is an option of the cpu backend")
+    if is_engine(model):
+        engine = require_file(Path(model))
+        if backend not in ("auto", "tensorrt"):
+            raise CamosegError(f"{engine}: an engine runs only on the tensorrt backend")
+        if onnx is None and not engine.with_suffix(".onnx").is_file():
+            raise CamosegError(f"{engine}: put its ONNX file beside it, or name that with --onnx")
+        return open_engine_file(engine, open_model(onnx or engine.with_suffix(".onnx"), "fp16"))
+
+    note = ""
+    for name, installed, start in (("tensorrt", has_tensorrt, open_tensorrt), ("cuda", has_cuda_provider, open_cuda)):
+        if backend == name or (backend == "auto" and not int8 and installed()):
+            try:
+                return start(open_model(model, "fp16"))
+            except BackendError as error:
+                if backend == name:
+                    raise BackendError(f"the {name} backend cannot start: {error}") from error
+                if isinstance(error, NoGpuError):
+                    note = f"; {error}"
+                else:
+                    log.warning("not using %s, which is installed but cannot start: %s", name, error)
+    cpu = open_cpu(open_model(model), int8)
+    cpu.description += note
+    return cpu

@@ -1,0 +1,84 @@
+"""The `cpu` and `cuda` backends, on onnxruntime."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from deploy.cache import cache_path, store
+from deploy.errors import BackendError, CamosegError, first_line
+from deploy.metadata import INPUT_NAME, ModelInfo
+from deploy.model_file import ModelFile
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+CPU_GRAPH_VERSION = "1"  # raise it when cpu_graph.py makes another graph
+
+
+class OnnxRuntimeBackend:
+    def __init__(self, graph: bytes | Path, info: ModelInfo, precision: str, provider: str = CPU) -> None:
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # failures arrive as exceptions
+        # Spinning threads hand work over quickly within a run; between runs they would starve decoding and encoding.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) != os.cpu_count():
+            options.intra_op_num_threads = len(os.sched_getaffinity(0))  # left alone, it counts the host's cores
+        self.session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
+        self.session.disable_fallback()
+        inputs = [(entry.name, entry.shape) for entry in self.session.get_inputs()]
+        missing = set(info.outputs) - {entry.name for entry in self.session.get_outputs()}
+        if missing or inputs != [(INPUT_NAME, [1, info.input_size, info.input_size, 3])]:
+            raise ValueError("its graph does not match its metadata")
+        self.info = info
+        self.name = "cuda" if self.session.get_providers()[0] == CUDA else "cpu"
+        self.description = f"{self.name} (onnxruntime {onnxruntime.__version__}, {precision})"
+
+    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+        arrays = self.session.run(self.info.outputs, {INPUT_NAME: pixels})
+        return dict(zip(self.info.outputs, arrays, strict=True))
+
+
+def has_cuda_provider() -> bool:
+    return CUDA in onnxruntime.get_available_providers()
+
+
+def open_cuda(model: ModelFile) -> OnnxRuntimeBackend:
+    if not has_cuda_provider():
+        raise BackendError("this onnxruntime has no CUDA support; replace it with onnxruntime-gpu")
+    graph, size = model.read().SerializeToString(), model.info.input_size
+    try:
+        if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed; since 1.21
+            onnxruntime.preload_dlls()
+        backend = OnnxRuntimeBackend(graph, model.info, model.info.precision, CUDA)
+        backend(np.zeros((1, size, size, 3), np.uint8))  # a missing cuDNN shows only now
+    except Exception as error:  # onnxruntime's errors share no narrower base
+        raise BackendError(first_line(error)) from error
+    if backend.name != "cuda":
+        raise BackendError("onnxruntime could not load CUDA or cuDNN")
+    return backend
+
+
+def open_cpu(model: ModelFile, int8: bool | None = False) -> OnnxRuntimeBackend:
+    """With `int8` None, only a shipped model is quantised; any other runs as it is written."""
+    if int8 and model.info.precision != "fp32":
+        raise CamosegError(f"{model.name}: int8 needs a model exported in fp32")
+    try:
+        if int8 or (int8 is None and model.weights_path):
+            return _open_int8(model)
+        return OnnxRuntimeBackend(model.read().SerializeToString(), model.info, model.info.precision)
+    except CamosegError:
+        raise
+    except Exception as error:
+        raise CamosegError(f"{model.name}: onnxruntime cannot load it: {first_line(error)}") from error
+
+
+def _open_int8(model: ModelFile) -> OnnxRuntimeBackend:
+    cached = cache_path(".onnx", model.digest, onnxruntime.__version__, CPU_GRAPH_VERSION)
+    with suppress(Exception):  # not there yet, or damaged: make it again
+        return OnnxRuntimeBackend(cached, model.info, "int8")
+    from deploy.backends.cpu_graph import tune_for_cpu  # slow to import
+
+    graph = tune_for_cpu(model.read())
+    store(cached, graph)
+    return OnnxRuntimeBackend(graph, model.info, "int8")

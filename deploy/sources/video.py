@@ -1,0 +1,72 @@
+"""Video files, through PyAV."""
+
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from deploy.errors import CamosegError, first_line
+from deploy.files import require_file
+from deploy.sources.base import TimedImages
+
+DEFAULT_RATE = 25  # frames a second, for a raw stream that has no timestamps
+SLACK_SECONDS = 0.5  # by which a whole file's packets may end before its stated length
+
+
+def _open(path: Path) -> InputContainer:
+    location = str(require_file(path).resolve())
+    try:
+        # A playlist must not reach the network; an old camera's non-UTF-8 tags must not stop us.
+        container = av.open(location, options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+    except av.FFmpegError as error:
+        raise CamosegError(f"{path}: not a readable image or video: {first_line(error)}") from error
+    # FFmpeg would render a text file as a video of a terminal.
+    if not container.streams.video or container.format.name == "tty":
+        container.close()
+        raise CamosegError(f"{path}: holds no video")
+    return container
+
+
+def count_frames(path: Path) -> int | None:
+    """The container's own count, for a progress bar. None if it has none or cannot be read."""
+    try:
+        with _open(path) as container:
+            return container.streams.video[0].frames or None
+    except (CamosegError, OSError):
+        return None
+
+
+def decode_video(path: Path) -> TimedImages:
+    """Every frame that can be read. A damaged or cut-off file gives its good frames, then raises."""
+    with _open(path) as container:
+        stream = container.streams.video[0]
+        stream.thread_type = "AUTO"
+        interval = 1 / float(stream.guessed_rate or DEFAULT_RATE)
+        count, time, end, damage = 0, -interval, 0.0, ""
+        try:
+            for packet in container.demux():
+                if packet.pts is not None and packet.time_base:
+                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.stream.index != stream.index:
+                    continue
+                if packet.is_corrupt:
+                    damage = "a frame is incomplete"
+                try:
+                    frames = stream.decode(packet)
+                except av.InvalidDataError as error:  # the frames after it may be good
+                    damage = first_line(error)
+                    continue
+                for frame in frames:
+                    time = time + interval if frame.pts is None else frame.time
+                    count += 1
+                    yield time, np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), frame.rotation // 90))
+        except av.FFmpegError as error:
+            damage = first_line(error)
+        length = (container.duration or 0) / av.time_base
+        if not damage and max(end, time) + interval + SLACK_SECONDS < length:
+            damage = f"it ends at {end:.1f} of {length:.1f} seconds"
+    if not count:
+        raise CamosegError(f"{path}: holds no readable frame")
+    if damage:
+        raise CamosegError(f"{path}: damaged or cut off ({damage}); {count} frames were read")

@@ -1,0 +1,86 @@
+"""Make a run the package's own model: its weights in FP16, and a weightless graph per model and precision."""
+
+import argparse
+import copy
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import onnx
+import onnxscript.optimizer
+import torch
+
+from deploy import shipped
+from deploy.command import execute, log
+from deploy.files import write_atomically
+from deploy.metadata import ModelInfo
+from export.tracing import DTYPES, describe, finish, trace, verify
+from model.checkpoint import Checkpoint
+from model.data.dataset import empty_scenes, labelled_photos
+from model.inference import InferenceNetwork
+from model.training.validation import validate
+
+FAST_SIZE = 224
+SOURCES = "from CAMO, COD10K and public texture and landscape sets; attributes and descriptions are model-labelled"
+TERMS = "Non-commercial research use only, as the training data requires. The backbone, DINOv2, is Apache-2.0."
+
+
+def weightless_graph(checkpoint: Checkpoint, info: ModelInfo) -> onnx.ModelProto:
+    """The graph that `shipped.fill_weights` completes from the checkpoint's file."""
+    program = trace(checkpoint, info, optimise=False)
+    graph = program.model.graph
+    names = checkpoint.network.state_dict().keys() - {"backbone.pos_embed"}  # that one is resampled for each size
+    weights = [value for name, value in graph.initializers.items() if name.removeprefix("network.") in names]
+    graph.inputs.extend(weights)  # the optimiser neither folds nor renames what a caller could override
+    onnxscript.optimizer.optimize(program.model)
+    model = finish(program.model_proto, info)
+    del model.graph.input[1:]
+
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+    renamed = {name: name.removeprefix("network.") for name in tensors if name.removeprefix("network.") in names}
+    for name, short_name in renamed.items():
+        tensors[name].name = short_name
+        tensors[name].ClearField("raw_data")
+    for node in list(model.graph.node):
+        if node.op_type == "Transpose" and node.input[0] in renamed:  # a linear layer's weight: store it as used
+            tensor = tensors[node.input[0]]
+            tensor.name = renamed[node.output[0]] = tensor.name + ".T"
+            tensor.dims.reverse()
+            model.graph.node.remove(node)
+        else:
+            node.input[:] = [renamed.get(name, name) for name in node.input]
+    return model
+
+
+def ship(run: Path, val: Path, empty_val: Path) -> None:
+    """Each model's threshold is chosen on the validation photos, at its own size and with the rounded weights."""
+    checkpoint = Checkpoint.load(run)
+    for tensor in checkpoint.network.state_dict().values():
+        tensor.copy_(tensor.half() if tensor.is_floating_point() else tensor)
+    info = replace(checkpoint.info, training_data=f"{checkpoint.info.training_data} {SOURCES}", terms=TERMS)
+    photos = labelled_photos(val) + empty_scenes(empty_val)
+    network = InferenceNetwork(checkpoint.network, info.outputs).eval()
+    for name, size in zip(shipped.SHIPPED_MODELS, (info.input_size, FAST_SIZE), strict=True):
+        scores = validate(network, photos, size)
+        log.info("%s: %s", name, ", ".join(f"{key} {value:.4f}" for key, value in scores.items()))
+        checkpoint.info = replace(info, threshold=scores["threshold"])
+        if name == "default":
+            checkpoint.save(shipped.WEIGHTS, torch.float16)
+        for precision in DTYPES:
+            described, path = describe(checkpoint, precision, size), shipped.graph_path(name, precision)
+            graph = weightless_graph(checkpoint, described)
+            verify(shipped.fill_weights(copy.deepcopy(graph), shipped.WEIGHTS), checkpoint, described, str(path))
+            write_atomically(path, graph.SerializeToString())
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="python -m export.ship", description=__doc__)
+    parser.add_argument("run", metavar="RUN", type=Path)
+    parser.add_argument("--val", metavar="DIR", type=Path, required=True)
+    parser.add_argument("--empty-val", metavar="DIR", type=Path, required=True)
+    return execute(parser, lambda arguments: ship(**vars(arguments)), argv)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

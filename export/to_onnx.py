@@ -1,0 +1,54 @@
+"""Write a model as one self-describing ONNX file with no text branch, after comparing it with PyTorch."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from deploy import shipped
+from deploy.command import execute, log, positive_int
+from deploy.errors import CamosegError
+from deploy.files import write_atomically
+
+
+def export_onnx(
+    run: str | Path, output: Path, precision: str = "fp32", size: int | None = None, prompt: str | None = None
+) -> float:
+    """Export a run's folder, a checkpoint file or a shipped model. Returns the largest difference from PyTorch."""
+    from deploy.model_file import open_model
+    from export.tracing import describe, finish, trace, verify
+    from model.checkpoint import Checkpoint
+
+    if output.suffix.lower() != ".onnx":
+        raise CamosegError(f"{output}: the output must end in .onnx")
+    if run in shipped.SHIPPED_MODELS:
+        checkpoint = replace(Checkpoint.load(shipped.WEIGHTS), info=open_model(run).info)
+    else:
+        checkpoint = Checkpoint.load(Path(run))
+    if prompt is not None:
+        raise CamosegError(f"{run}: the {checkpoint.info.architecture} architecture takes no prompt")
+    info = describe(checkpoint, precision, size)
+    model = finish(trace(checkpoint, info).model_proto, info)
+    difference = verify(model, checkpoint, info, f"{output}: not written")
+    write_atomically(output, model.SerializeToString())
+    log.info("wrote %s (%s, %d px); it is within %.1e of PyTorch", output, precision, info.input_size, difference)
+    return difference
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="camoseg export", description=__doc__)
+    parser.add_argument("run", metavar="RUN", nargs="?", default="default", help="a run, a checkpoint, default or fast")
+    parser.add_argument("--output", metavar="X.onnx", type=Path, required=True)
+    parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32", help="fp16 is for GPUs")
+    parser.add_argument("--size", metavar="N", type=positive_int, help="the input's side (default: the model's own)")
+    parser.add_argument("--prompt", metavar="TEXT", help="for an architecture that takes one; edge does not")
+    return execute(parser, _export, argv)
+
+
+def _export(arguments: argparse.Namespace) -> None:
+    export_onnx(**vars(arguments))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,61 @@
+"""Scoring a model, or a folder of predictions, on a data set."""
+
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import cv2
+import numpy as np
+from tqdm import tqdm
+
+from deploy.errors import CamosegError
+from deploy.images import read_image
+from deploy.prefetch import Prefetch
+from deploy.result import PIXEL_THRESHOLD
+from deploy.segmenter import Segmenter
+from model.data.dataset import Photo, images_by_name, read_mask
+from model.evaluation.metrics import mean_of, paper_metrics, to_grey
+
+# The true mask (None for an empty scene), the prediction as uint8, and whether an object was reported.
+Prediction = tuple[np.ndarray | None, np.ndarray, bool]
+
+
+def evaluate_model(segmenter: Segmenter, photos: Sequence[Photo]) -> dict[str, float]:
+    def predictions() -> Generator[Prediction, None, None]:
+        for photo in photos:
+            image, mask = photo.read()
+            result = segmenter(image)
+            yield mask, to_grey(result.probability), bool(result.objects)
+
+    with closing(Prefetch(predictions(), depth=4)) as ahead:
+        return _score(ahead, len(photos))
+
+
+def evaluate_predictions(folder: Path, photos: Sequence[Photo]) -> dict[str, float]:
+    """Grey pictures named as the photos are. One reports an object if any pixel is above half."""
+    paths = images_by_name(folder)
+    if missing := [photo.image_path.stem for photo in photos if photo.image_path.stem not in paths]:
+        raise CamosegError(f"{folder}: has no prediction for {missing[0]} ({len(missing)} missing in all)")
+
+    def predictions() -> Generator[Prediction, None, None]:
+        for photo in photos:
+            grey = read_image(paths[photo.image_path.stem], cv2.IMREAD_GRAYSCALE)
+            yield read_mask(photo.mask_path) if photo.mask_path else None, grey, grey.max() > 255 * PIXEL_THRESHOLD
+
+    return _score(predictions(), len(photos))
+
+
+def _score(predictions: Iterable[Prediction], count: int) -> dict[str, float]:
+    """The papers' metrics and the detection rate on photos with an object; the false-alarm rate on the others."""
+    rows, alarms = [], []
+    for mask, prediction, reported in tqdm(predictions, total=count, unit="image", disable=None, leave=False):
+        if mask is not None and mask.any():
+            rows.append(paper_metrics(prediction, mask) | {"detection_rate": float(reported)})
+        else:
+            alarms.append(reported)
+    scores: dict[str, float] = {}
+    if rows:
+        scores |= {"images": len(rows)} | mean_of(rows)
+    if alarms:
+        scores |= {"empty_images": len(alarms), "false_alarm_rate": float(np.mean(alarms))}
+    return scores

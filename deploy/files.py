@@ -20,8 +20,11 @@ def require_file(path: Path) -> Path:
 
 def write_atomically(path: Path, data: bytes) -> None:
     """Afterwards `path` holds all of `data`, or what it held before."""
-    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
     try:
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
+            path.write_bytes(data)
+            return
+        scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             scratch.write_bytes(data)

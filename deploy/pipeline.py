@@ -140,12 +140,23 @@ def _stop(frames: Prefetch[Frame], summary: Summary) -> None:
 
 @contextmanager
 def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM end the input instead of breaking into a write, so that every output is whole."""
+    """Let Ctrl-C and SIGTERM end the input instead of breaking into a write, so that every output is whole.
+
+    A second signal acts as it usually does.
+    """
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def handle(*_: object) -> None:
+        restore()
+        stop()
+
     on_main_thread = threading.current_thread() is threading.main_thread()
     numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    previous = {number: signal.signal(number, lambda *_: stop()) for number in numbers}
+    previous = {number: signal.signal(number, handle) for number in numbers}
     try:
         yield
     finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
+        restore()

@@ -21,11 +21,10 @@ class VideoWriter:
         self.container = av.open(str(path.resolve()), "w")
         # With no B-frames, packets leave in frame order, so the gap to each one's successor is its duration.
         self.stream = self.container.add_stream("libx264", options={"preset": "superfast", "crf": "22", "bf": "0"})
-        self.stream.width, self.stream.height = self.width + self.width % 2, self.height + self.height % 2
-        self.stream.pix_fmt = "yuv420p"
-        self.stream.time_base = self.stream.codec_context.time_base = TIME_BASE
-        self.stream.codec_context.colorspace = BT601
-        self.stream.thread_type = "AUTO"
+        codec = self.stream.codec_context
+        codec.width, codec.height = self.width + self.width % 2, self.height + self.height % 2
+        codec.pix_fmt, codec.colorspace, codec.thread_type = "yuv420p", BT601, "AUTO"
+        self.stream.time_base = codec.time_base = TIME_BASE
         self.last_pts: int | None = None
         self.shift = 0
         self.duration = round(1 / (25 * TIME_BASE))

@@ -16,6 +16,8 @@ DEFAULT_OUTPUT_ROOT = "camoseg-output"
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".ts", ".wmv", ".3gp", ".h264"}
 )
+# Phones store these as tiles, and FFmpeg would give the first tile as if it were the photo.
+TILED_SUFFIXES = frozenset({".heic", ".heif", ".avif"})
 
 
 def camera_source(index: int) -> Source:
@@ -35,6 +37,8 @@ def file_sources(paths: Sequence[str | Path]) -> list[Source]:
 
 
 def _read_file(path: Path) -> TimedImages:
+    if path.suffix.lower() in TILED_SUFFIXES:
+        raise CamosegError(f"{path}: this photo format is not supported; save it as JPEG")
     if is_image(path):
         yield 0.0, read_image(path)
     else:
@@ -64,7 +68,7 @@ def _walk(folder: Path) -> Iterator[Path]:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 yield from _walk(path)
-            elif is_image(path) or path.suffix.lower() in VIDEO_SUFFIXES:
+            elif is_image(path) or path.suffix.lower() in VIDEO_SUFFIXES | TILED_SUFFIXES:
                 yield path
 
 

@@ -1,6 +1,7 @@
 """Video files, through PyAV."""
 
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -12,13 +13,15 @@ from deploy.sources.base import TimedImages
 
 DEFAULT_RATE = 25  # frames a second, for a raw stream that has no timestamps
 SLACK_SECONDS = 0.5  # by which a whole file's packets may end before its stated length
+# Old cameras write tags that are not UTF-8. PyAV 19 takes them as they are; before it, on Python 3.10, it must be told.
+LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 def _open(path: Path) -> InputContainer:
     location = str(require_file(path).resolve())
     try:
-        # A playlist must not reach the network; an old camera's non-UTF-8 tags must not stop us.
-        container = av.open(location, options={"protocol_whitelist": "file"}, metadata_errors="ignore")
+        # A playlist must not reach the network.
+        container = av.open(location, "r", options={"protocol_whitelist": "file"}, **LENIENT_TAGS)
     except av.FFmpegError as error:
         raise CamosegError(f"{path}: not a readable image or video: {first_line(error)}") from error
     # FFmpeg would render a text file as a video of a terminal.
@@ -41,7 +44,7 @@ def decode_video(path: Path) -> TimedImages:
     """Every frame that can be read. A damaged or cut-off file gives its good frames, then raises."""
     with _open(path) as container:
         stream = container.streams.video[0]
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         interval = 1 / float(stream.guessed_rate or DEFAULT_RATE)
         count, time, end, damage = 0, -interval, 0.0, ""
         try:

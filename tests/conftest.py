@@ -1,0 +1,86 @@
+import os
+from pathlib import Path
+
+import pytest
+
+os.environ["OPENCV_LOG_LEVEL"] = "OFF"  # the commands set it too, but OpenCV reads it only when it is imported
+
+from camoseg.__main__ import main
+from tests import helpers
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    os.environ["CAMOSEG_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not helpers.has_gpu():
+        pytest.skip("no NVIDIA GPU")
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command, and gives its exit status and the lines of its standard error."""
+
+    def call(*arguments):
+        capfd.readouterr()
+        status = main(list(map(str, arguments)))
+        call.stdout, stderr = capfd.readouterr()
+        return status, stderr.splitlines()
+
+    return call
+
+
+@pytest.fixture
+def refused(cli):
+    """Runs a command that must fail with one line, and gives that line."""
+
+    def call(*arguments):
+        status, lines = cli(*arguments)
+        assert status == 1
+        assert len(lines) == 1, lines
+        return lines[0]
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def bright_model(tmp_path_factory):
+    return helpers.write_brightness_model(tmp_path_factory.mktemp("model") / "bright.onnx")
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe():
+    return Path(__file__).with_name("tiny.toml")
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    root = tmp_path_factory.mktemp("data")
+    helpers.write_data_set(root / "train")
+    helpers.write_data_set(root / "val", count=3, seed=1)
+    helpers.write_empty_scenes(root / "empty")
+    return root
+
+
+@pytest.fixture(scope="session")
+def trained_run(tmp_path_factory, data, tiny_recipe):
+    run = tmp_path_factory.mktemp("runs") / "run"
+    folders = [
+        "--data",
+        data / "train",
+        "--empty",
+        data / "empty",
+        "--val",
+        data / "val",
+        "--empty-val",
+        data / "empty",
+    ]
+    assert main(list(map(str, ["train", "--recipe", tiny_recipe, "--output", run, *folders]))) == 0
+    return run

@@ -1,0 +1,50 @@
+import itertools
+import threading
+
+import pytest
+
+from deploy.prefetch import Prefetch
+
+
+def test_items_arrive_in_order_and_then_the_error():
+    def items():
+        yield from range(50)
+        raise KeyError("late")
+
+    ahead = Prefetch(items(), depth=2)
+    assert list(itertools.islice(ahead, 50)) == list(range(50))
+    with pytest.raises(KeyError, match="late"):
+        next(ahead)
+
+
+def test_it_runs_ahead_by_its_depth_only_and_closes_its_source():
+    made, full, closed = [], threading.Event(), threading.Event()
+
+    def items():
+        try:
+            for number in itertools.count():
+                made.append(number)
+                if number == 3:
+                    full.set()
+                yield number
+        finally:
+            closed.set()
+
+    ahead = Prefetch(items(), depth=3)
+    assert full.wait(10)
+    ahead.close()
+    assert made == [0, 1, 2, 3]
+    assert closed.is_set()
+    assert list(ahead) == []
+
+
+def test_a_live_source_keeps_only_its_newest_item():
+    done = threading.Event()
+
+    def items():
+        yield from range(100)
+        done.set()
+
+    ahead = Prefetch(items(), depth=1, drop_oldest=True)
+    assert done.wait(10)
+    assert list(ahead) == [99]

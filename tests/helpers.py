@@ -1,0 +1,110 @@
+"""Made inputs whose right answers are known, and ways to read outputs back."""
+
+import json
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import cv2
+import numpy as np
+import onnx
+import pytest
+
+from deploy.engines.cuda import Device
+from deploy.errors import BackendError
+from deploy.metadata import ModelInfo
+
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the data sets are not beside the checkout")
+
+
+def has_gpu():
+    try:
+        Device()
+    except BackendError:
+        return False
+    return True
+
+
+def write_brightness_model(path, threshold=0.5):
+    """A model for which bright pixels are the object, so that every output's geometry can be checked."""
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["" : 20]>
+        brightness (uint8[1, 64, 64, 3] pixels) => (float[1, 64, 64] probability) {
+            axes = Constant<value = int64[1] {3}>()
+            full = Constant<value = float {255}>()
+            values = Cast<to = 1>(pixels)
+            grey = ReduceMean<keepdims = 0>(values, axes)
+            probability = Div(grey, full)
+        }""")
+    onnx.helper.set_model_props(model, ModelInfo("test", 64, ("probability",), threshold, "", "").to_metadata())
+    onnx.save(model, path)
+    return path
+
+
+def scene(box=(32, 16, 64, 48), size_wh=(128, 64)):
+    """A white box on black."""
+    image = np.zeros((size_wh[1], size_wh[0], 3), np.uint8)
+    image[box[1] : box[3], box[0] : box[2]] = 255
+    return image
+
+
+def save_image(path, image):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, image)[1].tobytes())
+    return path
+
+
+def save_video(path, images, milliseconds=None, rotation=0, **options):
+    with av.open(str(path), "w", options=options) as container:
+        stream = container.add_stream("libx264", rate=10, options={"crf": "5"})
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt = "yuv444p"
+        stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        for index, image in enumerate(images):
+            frame = av.VideoFrame.from_ndarray(image, format="bgr24")
+            frame.pts, frame.time_base = milliseconds[index] if milliseconds else 100 * index, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def load_video(path):
+    with av.open(str(path)) as container:
+        return [(frame.time, frame.to_ndarray(format="bgr24")) for frame in container.decode(video=0)]
+
+
+def load_json_lines(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
+
+
+def write_data_set(root, count=8, seed=0, labels=True):
+    """Red boxes on grey noise, in COD-TAX's layout."""
+    rng = np.random.default_rng(seed)
+    for index in range(count):
+        x, y = rng.integers(4, 40, 2)
+        mask = scene((x, y, x + 44, y + 36), (96, 80))[..., 0]
+        image = rng.integers(60, 160, (80, 96, 3), np.uint8)
+        image[mask > 0] = (20, 20, 230)
+        save_image(root / "Imgs" / f"{index}.jpg", image)
+        save_image(root / "GT" / f"{index}.png", mask)
+        if labels:
+            for folder, text in (
+                ("attribute_contribution", "0.5\n0.5\n" + "0\n" * 15),
+                ("overall_description", "A box."),
+            ):
+                (root / "Desc" / folder).mkdir(parents=True, exist_ok=True)
+                (root / "Desc" / folder / f"{index}.txt").write_text(text)
+    return root
+
+
+def write_empty_scenes(folder, count=4):
+    for index in range(count):
+        save_image(folder / f"e{index}.jpg", np.random.default_rng(index).integers(60, 160, (80, 96, 3), np.uint8))
+    return folder

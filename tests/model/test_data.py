@@ -1,0 +1,105 @@
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from deploy.errors import CamosegError
+from model.data import augment
+from model.data.dataset import empty_scenes, labelled_photos
+from model.data.samples import Mix, Samples
+from tests.helpers import save_image, scene, write_data_set
+
+
+def random_pair(rng):
+    width, height = rng.integers(60, 300, 2)
+    x, y = rng.integers(width // 2), rng.integers(height // 2)
+    image = scene((x, y, x + rng.integers(10, width // 2), y + rng.integers(10, height // 2)), (width, height))
+    return image, image[..., 0].copy()
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_view_moves_photo_and_mask_together(seed):
+    rng = np.random.default_rng(seed)
+    image, mask = augment.random_view(*random_pair(rng), 56, rng)
+    assert image.shape == (56, 56, 3)
+    np.testing.assert_allclose(image[..., 0], mask, atol=1)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_an_object_free_crop_holds_no_object(seed):
+    rng = np.random.default_rng(seed)
+    image, mask = random_pair(rng)
+    crop, crop_mask = augment.object_free_crop(image, mask, rng)
+    assert crop.size
+    assert not crop.any()
+    assert not crop_mask.any()
+    assert augment.object_free_crop(image, np.full_like(mask, 255), rng) is None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_paste_changes_only_what_its_mask_covers(seed):
+    rng = np.random.default_rng(seed)
+    background = rng.integers(0, 100, (64, 64, 3), np.uint8)
+    image, mask = augment.paste_object(*random_pair(rng), background, rng)
+    assert (image[mask == 0] == background[mask == 0]).all()
+    assert image[mask == 255].mean() > background[mask == 255].mean() - 1
+
+
+def test_an_epoch_holds_every_photo_once_and_its_share_of_empty_scenes(data):
+    photos, empty = labelled_photos(data / "train"), empty_scenes(data / "empty")
+    samples = Samples(photos, empty, Mix(empty=0.5), sizes=[32, 48], batch=4, seed=0)
+    items = [samples[index] for index in range(len(samples))]
+    assert [len(item["pixels"]) for item in items] == [32] * 12 + [48] * 12
+    assert sum(bool(item["mask"].any()) for item in items[:12]) == 8
+    assert all(
+        bool(item["mask"].any()) == bool(item["description"]) == bool(item["attributes"].any()) for item in items
+    )
+    assert torch.equal(samples[5]["pixels"], items[5]["pixels"])
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        lambda mask: mask // 255,
+        lambda mask: mask.astype(np.uint16) * 257,
+        lambda mask: (mask // 255).astype(np.uint16),
+        lambda mask: np.dstack([0 * mask, 0 * mask, mask // 255 * 128]),
+        lambda mask: np.dstack([mask] * 3),
+        lambda mask: np.dstack([0 * mask] * 3 + [mask]),
+        lambda mask: np.dstack([mask] * 3 + [0 * mask + 255]),
+    ],
+)
+def test_masks_as_tools_save_them_read_the_same(form):
+    (photo,) = labelled_photos(write_data_set(Path("set"), count=1))
+    expected = photo.read()[1]
+    save_image(photo.mask_path, form(expected))
+    np.testing.assert_array_equal(photo.read()[1], expected)
+
+
+def test_labels_as_windows_saves_them_read_the_same():
+    (expected,) = labelled_photos(write_data_set(Path("set"), count=1))
+    for path in Path("set").rglob("*.txt"):
+        path.write_text(path.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
+    assert labelled_photos(Path("set")) == [expected]
+    assert expected.attributes[:3] == (0.5, 0.5, 0)
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda: Path("set/GT/1.png").unlink(), "1.jpg: has no mask"),
+        (lambda: Path("set/GT").rename("set/Masks"), "expected photos in Imgs/"),
+        (lambda: save_image(Path("set/Imgs/1.png"), scene()), "shares its name"),
+        (lambda: save_image(Path("set/GT/1.png"), scene()), "1.png: the mask is 128x64 but its photo is 96x80"),
+        (lambda: cv2.imwrite("set/GT/1.png", np.arange(3, dtype=np.uint8)[None]), "cannot tell which value"),
+        (lambda: Path("set/Desc/attribute_contribution/1.txt").write_text("0,5\n" * 17), "expected 17 shares"),
+        (lambda: Path("set/Desc/attribute_contribution/1.txt").write_text("nan\n" * 17), "expected 17 shares"),
+    ],
+)
+def test_a_faulty_data_set_names_its_file(damage, cause):
+    write_data_set(Path("set"), count=2)
+    damage()
+    with pytest.raises(CamosegError, match=cause):
+        [photo.read() for photo in labelled_photos(Path("set"))]

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -34,6 +36,16 @@ def test_a_resumed_run_equals_an_unbroken_one(cli, train):
     torch.testing.assert_close(
         load_file("parts/model.safetensors"), load_file("whole/model.safetensors"), atol=0, rtol=0
     )
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it would train on the GPU")
+def test_bf16_training_learns_even_where_it_is_emulated(train, data):
+    # Accelerate fixes the precision for a whole process.
+    code = "import torch, camoseg.__main__ as cli; torch.cpu._is_avx512_bf16_supported = lambda: True; cli.main()"
+    arguments = map(str, [*train, "--val", data / "val", "--output", "run"])
+    assert "in bf16" in subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True).stderr
+    rows = load_json_lines("run/log.jsonl")
+    assert (rows[-1]["step"], rows[-1]["s_measure"] > 0.8) == (80, True)
 
 
 def test_other_runs_and_folders_are_not_overwritten(cli, refused, train):

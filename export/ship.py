@@ -21,7 +21,7 @@ from model.data.dataset import empty_scenes, labelled_photos
 from model.inference import InferenceNetwork
 from model.training.validation import validate
 
-FAST_SIZE = 224
+SIZES = {"default": 308, "fast": 224}
 SOURCES = "from CAMO, COD10K and public texture and landscape sets; attributes and descriptions are model-labelled"
 TERMS = "Non-commercial research use only, as the training data requires. The backbone, DINOv2, is Apache-2.0."
 
@@ -56,15 +56,15 @@ def weightless_graph(checkpoint: Checkpoint, info: ModelInfo) -> onnx.ModelProto
 def ship(run: Path, val: Path, empty_val: Path) -> None:
     """Each model's threshold is chosen on the validation photos, at its own size and with the rounded weights."""
     checkpoint = Checkpoint.load(run)
+    photos = labelled_photos(val) + empty_scenes(empty_val)
     for tensor in checkpoint.network.state_dict().values():
         tensor.copy_(tensor.half() if tensor.is_floating_point() else tensor)
     info = replace(checkpoint.info, training_data=f"{checkpoint.info.training_data} {SOURCES}", terms=TERMS)
-    photos = labelled_photos(val) + empty_scenes(empty_val)
     network = InferenceNetwork(checkpoint.network, info.outputs).eval()
-    for name, size in zip(shipped.SHIPPED_MODELS, (info.input_size, FAST_SIZE), strict=True):
+    for name, size in SIZES.items():
         scores = validate(network, photos, size)
         log.info("%s: %s", name, ", ".join(f"{key} {value:.4f}" for key, value in scores.items()))
-        checkpoint.info = replace(info, threshold=scores["threshold"])
+        checkpoint.info = replace(info, input_size=size, threshold=scores["threshold"])
         if name == "default":
             checkpoint.save(shipped.WEIGHTS, torch.float16)
         for precision in DTYPES:

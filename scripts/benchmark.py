@@ -20,7 +20,7 @@ from camoseg import Segmenter
 from deploy.shipped import SAMPLE, SHIPPED_MODELS
 from deploy.sources.video import decode_video
 
-ROUNDS, CALLS = 6, 8
+ROUNDS, CALLS = 5, 5
 FRAME_SIZES_WH = ((640, 480), (1280, 720), (1920, 1080), (3840, 2160))
 
 

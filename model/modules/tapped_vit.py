@@ -53,6 +53,12 @@ class TappedViT(nn.Module):
         for part in (self.embed, self.cls_token, self.pos_embed, self.blocks[:blocks]):
             part.requires_grad_(False)
 
+    @torch.no_grad()
+    def pull_toward(self, other: "TappedViT", share: float) -> None:
+        """Move each block's weights `share` of the way to `other`'s."""
+        for own, theirs in zip(self.blocks.parameters(), other.blocks.parameters(), strict=True):
+            own.lerp_(theirs.to(own.device), share)
+
     def forward(self, image: Tensor) -> list[Tensor]:
         """One B x (1 + N) x width tensor per tap, with the class token first."""
         patches = self.embed(image)

@@ -50,6 +50,7 @@ class Recipe(_Settings):
     architecture: str
     network: dict[str, Any]
     pretrained: bool = True
+    pull_back: float = Field(0.0, ge=0, le=1)
     text_encoder: str | None = None
     stages: list[Stage] = Field(min_length=1)
     batch: PositiveInt

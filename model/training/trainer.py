@@ -23,7 +23,7 @@ from model.data.dataset import Photo, empty_scenes, labelled_photos
 from model.data.samples import Samples
 from model.evaluation.threshold import DEFAULT_THRESHOLD
 from model.inference import InferenceNetwork
-from model.networks import build_network, check_size
+from model.networks import Network, build_network, check_size
 from model.training.objective import Objective
 from model.training.optimiser import build_optimiser, set_rates
 from model.training.recipe import Recipe
@@ -91,6 +91,13 @@ def _mixed_precision() -> str:
     return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
 
 
+def pull_back(network: Network, recipe: Recipe) -> None:
+    """Undo part of the backbone's fine-tuning: on a small data set, that generalises better."""
+    if recipe.pretrained and recipe.pull_back:
+        start = build_network(recipe.architecture, recipe.network, pretrained=True)
+        network.backbone.pull_toward(start.backbone, recipe.pull_back)
+
+
 class Trainer:
     def __init__(self, recipe: Recipe, samples: Samples, held_out: list[Photo], description: str, output: Path) -> None:
         self.recipe, self.samples, self.held_out, self.output = recipe, samples, held_out, output
@@ -148,6 +155,8 @@ class Trainer:
             optimiser.step()
             optimiser.zero_grad()
             self.step += 1
+            if self.step == steps:
+                pull_back(self.checkpoint.network, self.recipe)
             sums.update(values | {"steps": 1})
             progress.set_postfix(loss=f"{sum(values.values()):.3f}", refresh=False)
             if self.step % per_epoch == 0 or self.step == stop:

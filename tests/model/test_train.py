@@ -48,6 +48,22 @@ def test_bf16_training_learns_even_where_it_is_emulated(train, data):
     assert (rows[-1]["step"], rows[-1]["s_measure"] > 0.8) == (80, True)
 
 
+def test_the_backbone_is_pulled_back_after_the_last_step_only(cli, train, tiny_recipe, monkeypatch):
+    def build_from_zero(architecture, settings, pretrained):
+        network = build_network(architecture, settings)
+        for parameter in network.backbone.blocks.parameters():
+            parameter.data.zero_()
+        return network
+
+    monkeypatch.setattr("model.training.trainer.build_network", build_from_zero)
+    for share in (0, 0.25):
+        Path("r.toml").write_text(tiny_recipe.read_text().replace("pretrained = false", f"pull_back = {share}"))
+        assert cli(*train, "--recipe", "r.toml", "--epochs", 1, "--output", share)[0] == 0
+    full, pulled = (load_file(f"{share}/model.safetensors")["backbone.blocks.2.mlp.fc2.bias"] for share in (0, 0.25))
+    assert full.abs().max() > 1e-3
+    torch.testing.assert_close(pulled, 0.75 * full, atol=1e-4, rtol=0)
+
+
 def test_other_runs_and_folders_are_not_overwritten(cli, refused, train):
     cli(*train, "--output", "run", "--max-steps", 1)
     before = Path("run/model.safetensors").read_bytes()

@@ -25,6 +25,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--model", metavar="M", help="default, fast, or an .onnx or .engine file")
     group.add_argument("--backend", metavar="B", default="auto", help="auto (the default), tensorrt, cuda or cpu")
     group.add_argument("--threshold", metavar="T", type=float, help="report objects from this score, 0 to 1")
+    group.add_argument("--prompt", metavar="TEXT", help="one of the prompts that the model was exported with")
     group.add_argument("--onnx", metavar="M", help="the model that an engine was built from, if not beside it")
     group.add_argument(
         "--int8",
@@ -34,7 +35,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("model", "backend", "threshold", "onnx", "int8")
+    names = ("model", "backend", "threshold", "prompt", "onnx", "int8")
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 

@@ -18,6 +18,13 @@ def require_file(path: Path) -> Path:
     return path
 
 
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise CamosegError(f"{path}: not UTF-8 text") from error
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     """Afterwards `path` holds all of `data`, or what it held before."""
     try:
@@ -55,3 +62,11 @@ class InputGuard:
         if not (parent := next(parent for parent in output.absolute().parents if parent.exists())).is_dir():
             raise CamosegError(f"{parent}: is a file, not a folder")
         return output
+
+    def check_all(self, outputs: Iterable[Path]) -> None:
+        """Check each, and that no two are one file."""
+        seen = set()
+        for path in outputs:
+            if (place := self.check(path).resolve()) in seen:
+                raise CamosegError(f"{path}: two outputs would be written there")
+            seen.add(place)

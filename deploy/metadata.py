@@ -7,9 +7,15 @@ from pathlib import Path
 
 from deploy.errors import CamosegError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 METADATA_KEY = "camoseg"
 INPUT_NAME = "pixels"  # 1 x size x size x 3, BGR uint8
+PROMPT_NAME = "prompt"  # 1, int32: a place in `prompts`. Only a model with several has this input.
+
+
+def plain_prompt(text: str) -> str:
+    """CLIP ignores case and spacing, so prompts are stored and looked up without them."""
+    return " ".join(text.lower().split())
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,22 @@ class ModelInfo:
     training_data: str
     terms: str
     precision: str = "fp32"
-    prompt: str | None = None
+    prompts: tuple[str, ...] = ()
+    fixation_labels: str | None = None
+
+    @property
+    def prompt(self) -> str | None:
+        """The prompt that the model uses unless it is given another."""
+        return self.prompts[0] if self.prompts else None
+
+    @property
+    def input_shapes(self) -> dict[str, tuple[int, ...]]:
+        pixels = {INPUT_NAME: (1, self.input_size, self.input_size, 3)}
+        return {**pixels, PROMPT_NAME: (1,)} if len(self.prompts) > 1 else {**pixels}
 
     def to_metadata(self) -> dict[str, str]:
-        return {METADATA_KEY: json.dumps({"format_version": FORMAT_VERSION, **asdict(self)})}
+        record = {"format_version": FORMAT_VERSION, **asdict(self), "prompt": self.prompt}
+        return {METADATA_KEY: json.dumps(record)}
 
     @classmethod
     def from_metadata(cls, metadata: Mapping[str, str], path: Path) -> "ModelInfo":
@@ -37,7 +55,13 @@ class ModelInfo:
             version = fields.pop("format_version")
             if version > FORMAT_VERSION:
                 raise CamosegError(f"{path}: has format version {version}, which needs a newer camoseg")
-            for name, kind in (("input_size", int), ("threshold", float), ("outputs", tuple)):
+            if version == 1:
+                fields |= {
+                    "prompts": (),
+                    "fixation_labels": "blurred masks" if "fixation" in fields["outputs"] else None,
+                }
+            fields.pop("prompt", None)
+            for name, kind in (("input_size", int), ("threshold", float), ("outputs", tuple), ("prompts", tuple)):
                 fields[name] = kind(fields[name])
             return cls(**fields)
         except (ValueError, TypeError, KeyError) as error:

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from itertools import islice
+from itertools import cycle, islice
 
 import numpy as np
 
 from deploy.errors import CamosegError
+from deploy.metadata import ModelInfo
 from deploy.preprocess import preprocess
 from deploy.shipped import SAMPLE
 from deploy.sources.video import decode_video
@@ -15,10 +16,11 @@ from deploy.sources.video import decode_video
 EXACT, ROUNDED = 0.002, 0.05
 
 
-def sample_inputs(size: int) -> list[np.ndarray]:
-    """Network inputs from each scene of the sample video."""
+def sample_inputs(info: ModelInfo) -> list[tuple[np.ndarray, int]]:
+    """Pixels from each scene of the sample video, with the model's first and last prompt in turn."""
+    prompts = cycle([0, max(len(info.prompts) - 1, 0)])
     with closing(decode_video(SAMPLE)) as frames:
-        return [preprocess(image, size)[None] for _, image in islice(frames, 30, None, 55)]
+        return [(preprocess(image, info.input_size)[None], next(prompts)) for _, image in islice(frames, 30, None, 55)]
 
 
 def check_parity(

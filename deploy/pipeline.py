@@ -61,14 +61,13 @@ def run(
     live = camera is not None
     paths = [paths] if isinstance(paths, str | Path) else paths
     sources = file_sources(paths) if camera is None else [camera_source(camera)]
-    models = [Path(model_options[key]) for key in ("model", "onnx") if model_options.get(key)]
-    guard = InputGuard([source.path for source in sources if source.path] + models)
+    guard = input_guard(sources, model_options)
     sinks = file_sinks(sources, guard, output, masks, json)
     written = [str(path) for path in (output, masks, json) if path and path != "-"]
 
     summary, depth = Summary(), 1 if live else QUEUE_DEPTH
     with ExitStack() as stack:
-        frames = stack.enter_context(closing(Prefetch(_read(sources, summary), depth, drop_oldest=live)))
+        frames = stack.enter_context(closing(Prefetch(read_frames(sources, summary.failures), depth, drop_oldest=live)))
         if (first := next(frames, None)) is None:  # before the model, whose first start can take minutes
             return summary
         segmenter = Segmenter(**model_options)
@@ -86,7 +85,7 @@ def run(
             stack.callback(sink.close)
 
         start = time.monotonic()
-        inferred = stack.enter_context(closing(Prefetch(_infer(chain([first], frames), segmenter), depth)))
+        inferred = stack.enter_context(closing(Prefetch(infer_frames(chain([first], frames), segmenter), depth)))
         stack.callback(frames.close)  # early, so that the inference thread is not left waiting for a frame
         stack.enter_context(_on_interrupt(lambda: _stop(frames, summary)))
         for frame, outputs in tqdm(inferred, total=_count_frames(sources), unit="frame", disable=None, leave=False):
@@ -100,7 +99,13 @@ def run(
     return summary
 
 
-def _read(sources: Sequence[Source], summary: Summary) -> Generator[Frame, None, None]:
+def input_guard(sources: Sequence[Source], model_options: dict[str, Any]) -> InputGuard:
+    models = [Path(model_options[key]) for key in ("model", "onnx") if model_options.get(key)]
+    return InputGuard([source.path for source in sources if source.path] + models)
+
+
+def read_frames(sources: Sequence[Source], failures: list[str]) -> Generator[Frame, None, None]:
+    """A source that cannot be read is logged and added to `failures`."""
     for source in sources:
         try:
             with closing(source.read()) as images:
@@ -108,12 +113,14 @@ def _read(sources: Sequence[Source], summary: Summary) -> Generator[Frame, None,
                     yield Frame(source, index, seconds, image)
         except (CamosegError, OSError) as error:
             message = str(error) if isinstance(error, CamosegError) else f"{source.label}: {first_line(error)}"
-            summary.failures.append(message)
+            failures.append(message)
             with tqdm.external_write_mode():
                 log.error("error: %s", message)
 
 
-def _infer(frames: Iterable[Frame], segmenter: Segmenter) -> Generator[tuple[Frame, dict[str, np.ndarray]], None, None]:
+def infer_frames(
+    frames: Iterable[Frame], segmenter: Segmenter
+) -> Generator[tuple[Frame, dict[str, np.ndarray]], None, None]:
     for frame in frames:
         yield frame, segmenter.infer(frame.image)
 

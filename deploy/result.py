@@ -1,10 +1,13 @@
 """From a network's outputs to objects in the frame's own pixels."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import cv2
 import numpy as np
+
+from deploy.attributes import ATTRIBUTES
 
 PIXEL_THRESHOLD = 0.5
 MIN_AREA_SHARE = 0.0005  # of the frame: a quarter of one backbone patch, below which a blob is noise
@@ -21,11 +24,18 @@ class DetectedObject:
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """What a frame holds. Both arrays have the frame's height and width."""
+    """What a frame holds. The arrays have the frame's height and width."""
 
     probability: np.ndarray  # float32 in 0..1, never stretched per image
     mask: np.ndarray  # bool: the pixels of `objects`
     objects: list[DetectedObject]  # best score first
+    attributes: dict[str, float] | None = None  # why it is hidden: 17 shares that sum to 1, if the model gives them
+    _fixation: np.ndarray | None = field(default=None, repr=False)
+
+    @cached_property
+    def fixation(self) -> np.ndarray | None:
+        """Where the eye is drawn, float32 in 0..1, if the model gives it. It is enlarged only when asked for."""
+        return None if self._fixation is None else cv2.resize(self._fixation, self.mask.shape[::-1])
 
 
 def make_result(outputs: Mapping[str, np.ndarray], size_hw: tuple[int, ...], threshold: float) -> Result:
@@ -38,13 +48,15 @@ def make_result(outputs: Mapping[str, np.ndarray], size_hw: tuple[int, ...], thr
     presence = float(outputs["presence"][0]) if "presence" in outputs else 1.0
     mask = np.zeros((height, width), bool)
     objects: list[DetectedObject] = []
+    shares = dict(zip(ATTRIBUTES, outputs["attributes"][0].tolist(), strict=True)) if "attributes" in outputs else None
+    result = Result(probability, mask, objects, shares, outputs["fixation"][0] if "fixation" in outputs else None)
     if presence < threshold:
-        return Result(probability, mask, objects)
+        return result
 
     likely = (probability > PIXEL_THRESHOLD).view(np.uint8)
     left, top, span_x, span_y = cv2.boundingRect(likely)
     if not span_x:
-        return Result(probability, mask, objects)
+        return result
     _, labels, stats, _ = cv2.connectedComponentsWithStats(likely[top : top + span_y, left : left + span_x])
     for label in 1 + np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= MIN_AREA_SHARE * height * width):
         x, y, box_width, box_height, area = stats[label].tolist()
@@ -54,4 +66,5 @@ def make_result(outputs: Mapping[str, np.ndarray], size_hw: tuple[int, ...], thr
         if score >= threshold:
             mask[y0:y1, x0:x1] |= region
             objects.append(DetectedObject((x0, y0, x1, y1), area, score))
-    return Result(probability, mask, sorted(objects, key=lambda found: -found.score))
+    objects.sort(key=lambda found: -found.score)
+    return result

@@ -9,6 +9,7 @@ import numpy as np
 from deploy.backends import open_backend
 from deploy.errors import CamosegError
 from deploy.images import read_image
+from deploy.metadata import plain_prompt
 from deploy.preprocess import preprocess
 from deploy.result import Result, make_result
 
@@ -21,6 +22,7 @@ class Segmenter:
     `model` is "default", "fast", or the path of an ONNX file or a TensorRT engine.
     `backend` is "auto", "tensorrt", "cuda" or "cpu". One that is named and cannot start raises `CamosegError`.
     `threshold` replaces the model's own least score for an object.
+    `prompt` is one of those that the model was exported with; by default the first.
     `onnx` is the model that an engine was built from, where that does not lie beside it.
     `int8` turns INT8 matrix products on the CPU on or off; by default only the shipped models use them.
     """
@@ -31,29 +33,45 @@ class Segmenter:
         backend: str = "auto",
         *,
         threshold: float | None = None,
+        prompt: str | None = None,
         onnx: str | Path | None = None,
         int8: bool | None = None,
     ) -> None:
         if threshold is not None and not 0 <= threshold <= 1:
             raise CamosegError(f"the threshold must be from 0 to 1, not {threshold}")
+        self._name = str(model)
         self._backend = open_backend(model, backend, onnx=onnx, int8=int8)
         self.backend = self._backend.name
         self.info = self._backend.info
         self.threshold = self.info.threshold if threshold is None else threshold
-        self.description = f"model {model} at {self.info.input_size} px, backend {self._backend.description}"
+        self.prompt = self.info.prompt if prompt is None else self.info.prompts[self.prompt_index(prompt)]
+        looking_for = f", prompt {self.prompt!r}" if self.prompt else ""
+        self.description = (
+            f"model {model} at {self.info.input_size} px{looking_for}, backend {self._backend.description}"
+        )
         log.info("%s", self.description)
 
     def __repr__(self) -> str:
         return f"<Segmenter: {self.description}>"
 
-    def __call__(self, frame: np.ndarray | str | os.PathLike[str]) -> Result:
-        """`frame` is a BGR uint8 array as OpenCV gives it, or an image's path."""
+    def __call__(self, frame: np.ndarray | str | os.PathLike[str], prompt: str | None = None) -> Result:
+        """`frame` is a BGR uint8 array as OpenCV gives it, or an image's path. `prompt` holds for this frame."""
         image = read_image(Path(frame)) if isinstance(frame, str | os.PathLike) else _as_bgr(frame)
-        return make_result(self.infer(image), image.shape, self.threshold)
+        return make_result(self.infer(image, prompt), image.shape, self.threshold)
 
-    def infer(self, image: np.ndarray) -> dict[str, np.ndarray]:
+    def prompt_index(self, prompt: str) -> int:
+        if not self.info.prompts:
+            raise CamosegError(f"{self._name}: this model takes no prompt")
+        if plain_prompt(prompt) not in self.info.prompts:
+            choices = ", ".join(map(repr, self.info.prompts))
+            raise CamosegError(f"{self._name}: has no prompt {prompt!r}; export it with that, or choose from {choices}")
+        return self.info.prompts.index(plain_prompt(prompt))
+
+    def infer(self, image: np.ndarray, prompt: str | None = None) -> dict[str, np.ndarray]:
         """The network's raw outputs for a BGR image, at the network's size."""
-        outputs = self._backend(preprocess(image, self.info.input_size)[None])
+        prompt = self.prompt if prompt is None else prompt
+        index = 0 if prompt is None else self.prompt_index(prompt)
+        outputs = self._backend(preprocess(image, self.info.input_size)[None], index)
         if not np.isfinite(outputs["probability"]).all():  # would otherwise read as "nothing there"
             raise CamosegError(f"{self.description}: the output is not finite; the model is damaged or overflows")
         return outputs

@@ -13,10 +13,15 @@ from deploy.files import write_atomically
 
 
 def export_onnx(
-    run: str | Path, output: Path, precision: str = "fp32", size: int | None = None, prompt: str | None = None
+    run: str | Path,
+    output: Path,
+    precision: str = "fp32",
+    size: int | None = None,
+    prompt: str | Sequence[str] | None = None,
 ) -> float:
     """Export a run's folder, a checkpoint file or a shipped model. Returns the largest difference from PyTorch."""
     from deploy.model_file import open_model
+    from export.prompts import encode_prompts
     from export.tracing import describe, finish, trace, verify
     from model.checkpoint import Checkpoint
 
@@ -26,11 +31,10 @@ def export_onnx(
         checkpoint = replace(Checkpoint.load(shipped.WEIGHTS), info=open_model(run).info)
     else:
         checkpoint = Checkpoint.load(Path(run))
-    if prompt is not None:
-        raise CamosegError(f"{run}: the {checkpoint.info.architecture} architecture takes no prompt")
-    info = describe(checkpoint, precision, size)
-    model = finish(trace(checkpoint, info).model_proto, info)
-    difference = verify(model, checkpoint, info, f"{output}: not written")
+    prompts, embeddings = encode_prompts(checkpoint, [prompt] if isinstance(prompt, str) else prompt or [], str(run))
+    info = describe(checkpoint, precision, size, prompts)
+    model = finish(trace(checkpoint, info, embeddings).model_proto, info)
+    difference = verify(model, checkpoint, info, f"{output}: not written", embeddings)
     write_atomically(output, model.SerializeToString())
     log.info("wrote %s (%s, %d px); it is within %.1e of PyTorch", output, precision, info.input_size, difference)
     return difference
@@ -42,12 +46,21 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--output", metavar="X.onnx", type=Path, required=True)
     parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32", help="fp16 is for GPUs")
     parser.add_argument("--size", metavar="N", type=positive_int, help="the input's side (default: the model's own)")
-    parser.add_argument("--prompt", metavar="TEXT", help="for an architecture that takes one; edge does not")
+    prompts = parser.add_argument_group("prompts, for LGSAN (default: the generic prompt, object)")
+    prompts.add_argument(
+        "--prompt", metavar="TEXT", action="append", default=[], help="a class, such as owl; repeatable"
+    )
+    prompts.add_argument("--prompts-from", metavar="DIR", type=Path, help="add object and every class of a data set")
     return execute(parser, _export, argv)
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    export_onnx(**vars(arguments))
+    from export.prompts import data_set_prompts
+
+    options = vars(arguments)
+    if root := options.pop("prompts_from"):
+        options["prompt"] += data_set_prompts(root)
+    export_onnx(**options)
 
 
 if __name__ == "__main__":

@@ -3,11 +3,15 @@
 import copy
 import logging
 import warnings
+from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import onnx
 import torch
+from torch import Tensor
 
+from deploy.backends.base import model_inputs
 from deploy.backends.onnx_runtime import OnnxRuntimeBackend
 from deploy.metadata import INPUT_NAME, ModelInfo
 from deploy.parity import EXACT, ROUNDED, check_parity, sample_inputs
@@ -20,25 +24,28 @@ IR_VERSION = 9  # the oldest that holds that opset, for JetPack's older parsers
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 
 
-def describe(checkpoint: Checkpoint, precision: str, size: int | None) -> ModelInfo:
+def describe(checkpoint: Checkpoint, precision: str, size: int | None, prompts: Sequence[str] = ()) -> ModelInfo:
     size = size or checkpoint.info.input_size
     check_size(checkpoint.network, size)
-    return replace(checkpoint.info, precision=precision, input_size=size)
+    return replace(checkpoint.info, precision=precision, input_size=size, prompts=tuple(prompts))
 
 
-def trace(checkpoint: Checkpoint, info: ModelInfo, *, optimise: bool = True) -> torch.onnx.ONNXProgram:
+def trace(
+    checkpoint: Checkpoint, info: ModelInfo, embeddings: Tensor | None = None, *, optimise: bool = True
+) -> torch.onnx.ONNXProgram:
+    """`embeddings` has a row for each of `info.prompts`."""
     network = copy.deepcopy(checkpoint.network)
-    network.backbone.fix_size(info.input_size)
-    module = InferenceNetwork(network, info.outputs).to(DTYPES[info.precision]).eval()
-    pixels = torch.zeros(1, info.input_size, info.input_size, 3, dtype=torch.uint8)
+    network.fix_size(info.input_size)
+    module = InferenceNetwork(network, info.outputs, embeddings).to(DTYPES[info.precision]).eval()
+    inputs = model_inputs(info, np.zeros(info.input_shapes[INPUT_NAME], np.uint8), 0)
     for library in ("torch.onnx", "onnxscript", "onnx_ir"):
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporter's notes on its own internals
         program = torch.onnx.export(
             module,
-            (pixels,),
-            input_names=[INPUT_NAME],
+            tuple(map(torch.from_numpy, inputs.values())),
+            input_names=list(inputs),
             output_names=info.outputs,
             opset_version=OPSET,
             dynamo=True,
@@ -62,14 +69,18 @@ def finish(model: onnx.ModelProto, info: ModelInfo) -> onnx.ModelProto:
 
 
 @torch.no_grad()
-def verify(model: onnx.ModelProto, checkpoint: Checkpoint, info: ModelInfo, subject: str) -> float:
+def verify(
+    model: onnx.ModelProto, checkpoint: Checkpoint, info: ModelInfo, subject: str, embeddings: Tensor | None = None
+) -> float:
     """The largest difference between `model` in onnxruntime and the FP32 checkpoint. Raises if it is too large."""
     onnx.checker.check_model(model, full_check=True)
     exported = OnnxRuntimeBackend(model.SerializeToString(), info, info.precision)
-    reference = InferenceNetwork(checkpoint.network, info.outputs).eval()
+    reference = InferenceNetwork(checkpoint.network, info.outputs, embeddings).eval()
     tolerance = EXACT if info.precision == "fp32" else ROUNDED
     differences = []
-    for pixels in sample_inputs(info.input_size):
-        expected = dict(zip(info.outputs, map(torch.Tensor.numpy, reference(torch.from_numpy(pixels))), strict=True))
-        differences.append(check_parity(exported(pixels), expected, tolerance, f"{subject}: disagrees with PyTorch"))
+    for pixels, prompt in sample_inputs(info):
+        tensors = reference(torch.from_numpy(pixels), torch.tensor([prompt]))
+        expected = dict(zip(info.outputs, map(Tensor.numpy, tensors), strict=True))
+        actual = exported(pixels, prompt)
+        differences.append(check_parity(actual, expected, tolerance, f"{subject}: disagrees with PyTorch"))
     return max(differences)

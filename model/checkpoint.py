@@ -22,13 +22,15 @@ class Checkpoint:
     network: Network
     settings: dict[str, Any]  # the arguments that build the network
     info: ModelInfo
+    text_encoder: dict[str, Any] | None = None  # for a network that takes prompts: the arguments of its TextEncoder
 
     def save(self, path: Path, dtype: torch.dtype = torch.float32) -> None:
         tensors = {
             name: (tensor.to(dtype) if tensor.is_floating_point() else tensor).contiguous()
             for name, tensor in self.network.state_dict().items()
         }
-        write_atomically(path, save(tensors, self.info.to_metadata() | {"network": json.dumps(self.settings)}))
+        header = {"network": json.dumps(self.settings), "text_encoder": json.dumps(self.text_encoder)}
+        write_atomically(path, save(tensors, self.info.to_metadata() | header))
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":
@@ -39,8 +41,9 @@ class Checkpoint:
                 metadata = file.metadata() or {}
             info = ModelInfo.from_metadata(metadata, path)
             settings = json.loads(metadata["network"])
+            text_encoder = json.loads(metadata.get("text_encoder", "null"))
             network = build_network(info.architecture, settings)
             network.load_state_dict(load_file(path))
         except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
             raise CamosegError(f"{path}: not a readable checkpoint: {first_line(error)}") from error
-        return cls(network.eval(), settings, info)
+        return cls(network.eval(), settings, info, text_encoder)

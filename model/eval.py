@@ -17,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("--empty", metavar="DIR", type=Path, help="photos that hold no object")
     parser.add_argument("--predictions", metavar="DIR", type=Path, help="score these grey pictures, not a model")
     parser.add_argument("--json", metavar="FILE", type=Path, help="write the scores here too")
+    parser.add_argument("--classes", choices=("true", "wrong"), help="prompt with each photo's class, or another")
     add_model_options(parser)
     return execute(parser, _evaluate, argv)
 
@@ -26,9 +27,9 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from model.data.dataset import empty_scenes, labelled_photos
     from model.evaluation.evaluate import evaluate_model, evaluate_predictions
 
-    if arguments.predictions and arguments.model:
-        raise CamosegError("give --model or --predictions, not both")
-    photos = labelled_photos(arguments.data) if arguments.data else []
+    if arguments.predictions and (given := [name for name in ("model", "prompt", "classes") if vars(arguments)[name]]):
+        raise CamosegError(f"give --{given[0]} or --predictions, not both")
+    photos = labelled_photos(arguments.data, classes=bool(arguments.classes)) if arguments.data else []
     photos += empty_scenes(arguments.empty) if arguments.empty else []
     if not photos:
         raise CamosegError("give --data, --empty or both")
@@ -39,7 +40,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     if arguments.predictions:
         scores = evaluate_predictions(arguments.predictions, photos)
     else:
-        scores = evaluate_model(Segmenter(**model_options(arguments)), photos)
+        scores = evaluate_model(Segmenter(**model_options(arguments)), photos, arguments.classes)
     for name, value in scores.items():
         print(f"{name:18}{value:8}" if isinstance(value, int) else f"{name:18}{value:8.4f}")
     if arguments.json:

@@ -9,19 +9,35 @@ from model.networks import Network
 
 
 class InferenceNetwork(nn.Module):
-    """Gives the named `outputs` in FP32, whatever the network's precision. docs/model-files.md lists them."""
+    """Gives the named `outputs` in FP32, whatever the network's precision. docs/model-files.md lists them.
 
-    def __init__(self, network: Network, outputs: Sequence[str]) -> None:
+    `prompts` holds one embedding a row, and is all that is left of a text branch.
+    """
+
+    prompts: Tensor | None
+
+    def __init__(self, network: Network, outputs: Sequence[str], prompts: Tensor | None = None) -> None:
         super().__init__()
         self.network, self.outputs = network, tuple(outputs)
+        self.register_buffer("prompts", prompts)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        raw = self.network(pixels)
-        fixation = raw["fixation"][:, 0].float()
+    def forward(self, pixels: Tensor, prompt: Tensor | None = None) -> tuple[Tensor, ...]:
+        """`prompt` is a row of `prompts` for each photo, as int32; the first row by default."""
+        if self.prompts is None:
+            raw = self.network(pixels)
+        else:
+            chosen = (
+                self.prompts[:1].expand(len(pixels), -1) if prompt is None else self.prompts.index_select(0, prompt)
+            )
+            raw = self.network(pixels, chosen)
         outputs = {
-            "probability": resize(raw["mask"], pixels.shape[1:3])[:, 0].float().sigmoid(),
-            "presence": raw["presence"].float().sigmoid(),
-            "attributes": raw["attributes"].float(),
-            "fixation": (fixation - fixation.amax(dim=(1, 2), keepdim=True)).exp(),
+            "probability": lambda: resize(raw["mask"], pixels.shape[1:3])[:, 0].float().sigmoid(),
+            "presence": lambda: raw["presence"].float().sigmoid(),
+            "attributes": lambda: raw["attributes"].float(),
+            "fixation": lambda: _peak_at_one(raw["fixation"][:, 0].float()),
         }
-        return tuple(outputs[name] for name in self.outputs)
+        return tuple(outputs[name]() for name in self.outputs)
+
+
+def _peak_at_one(logits: Tensor) -> Tensor:
+    return (logits - logits.amax(dim=(1, 2), keepdim=True)).exp()

@@ -11,7 +11,9 @@ from deploy.command import execute, log, positive_int
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="camoseg train", description=__doc__)
-    parser.add_argument("--recipe", metavar="NAME", default="edge", help="edge (the default), or a TOML file")
+    recipes = "edge (the default), acumen, acumen-b16, lgsan, lgsan-b16, or a TOML file"
+    parser.add_argument("--recipe", metavar="NAME", default="edge", help=recipes)
+    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe's setting")
     parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="photos in Imgs/, masks in GT/")
     parser.add_argument("--output", metavar="RUN", type=Path, required=True, help="the run's folder")
     parser.add_argument("--empty", metavar="DIR", type=Path, help="photos that hold no object, to train on")
@@ -27,7 +29,7 @@ def _train(arguments: argparse.Namespace) -> None:
     from model.training.trainer import train
 
     options = vars(arguments)
-    checkpoint = train(load_recipe(options.pop("recipe")), **options)
+    checkpoint = train(load_recipe(options.pop("recipe"), options.pop("set")), **options)
     log.info("wrote %s; next: camoseg export %s --output model.onnx", checkpoint, shlex.quote(str(arguments.output)))
 
 

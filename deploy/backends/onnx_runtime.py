@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
+from deploy.backends.base import model_inputs
 from deploy.cache import cache_path, store
 from deploy.errors import BackendError, CamosegError, first_line
-from deploy.metadata import INPUT_NAME, ModelInfo
+from deploy.metadata import ModelInfo
 from deploy.model_file import ModelFile
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
@@ -26,16 +27,16 @@ class OnnxRuntimeBackend:
             options.intra_op_num_threads = len(os.sched_getaffinity(0))  # left alone, it counts the host's cores
         self.session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
         self.session.disable_fallback()
-        inputs = [(entry.name, entry.shape) for entry in self.session.get_inputs()]
+        inputs = {entry.name: tuple(entry.shape) for entry in self.session.get_inputs()}
         missing = set(info.outputs) - {entry.name for entry in self.session.get_outputs()}
-        if missing or inputs != [(INPUT_NAME, [1, info.input_size, info.input_size, 3])]:
+        if missing or inputs != info.input_shapes:
             raise ValueError("its graph does not match its metadata")
         self.info = info
         self.name = "cuda" if self.session.get_providers()[0] == CUDA else "cpu"
         self.description = f"{self.name} (onnxruntime {onnxruntime.__version__}, {precision})"
 
-    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
-        arrays = self.session.run(self.info.outputs, {INPUT_NAME: pixels})
+    def __call__(self, pixels: np.ndarray, prompt: int = 0) -> dict[str, np.ndarray]:
+        arrays = self.session.run(self.info.outputs, model_inputs(self.info, pixels, prompt))
         return dict(zip(self.info.outputs, arrays, strict=True))
 
 

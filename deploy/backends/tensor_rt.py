@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from deploy.backends.base import model_inputs
 from deploy.backends.onnx_runtime import open_cpu
 from deploy.cache import cache_path, store
 from deploy.engines.builder import load_tensorrt
 from deploy.engines.cuda import Device, Stream
 from deploy.errors import BackendError, CamosegError
-from deploy.metadata import INPUT_NAME
 from deploy.model_file import ModelFile
 
 log = logging.getLogger("camoseg")
@@ -36,8 +36,8 @@ class TensorRTBackend:
         self.stream, self.lock = Stream(device), threading.Lock()
         names = [self.engine.get_tensor_name(index) for index in range(self.engine.num_io_tensors)]
         shapes = {name: tuple(self.engine.get_tensor_shape(name)) for name in names}
-        size = model.info.input_size
-        if set(names) != {INPUT_NAME, *model.info.outputs} or shapes[INPUT_NAME] != (1, size, size, 3):
+        inputs = model.info.input_shapes
+        if set(names) != {*inputs, *model.info.outputs} or not inputs.items() <= shapes.items():
             raise BackendError(f"{label}: was not built from {model.name}")
         self.buffers = {
             name: self.stream.allocate(shape, np.dtype(tensorrt.api.nptype(self.engine.get_tensor_dtype(name))))
@@ -45,6 +45,7 @@ class TensorRTBackend:
         }
         for name, buffer in self.buffers.items():
             self.context.set_tensor_address(name, buffer.device_address)
+            buffer.host.fill(0)  # the first run reads the inputs, and a prompt is an index
 
         self._enqueue()  # TensorRT finishes setting up on its first run, which a graph must not record
         self.stream.synchronise()
@@ -57,16 +58,18 @@ class TensorRTBackend:
         self.description = f"tensorrt ({tensorrt.version}, {model.info.precision}{graph}, {device.name})"
 
     def _enqueue(self) -> None:
-        self.stream.upload(self.buffers[INPUT_NAME])
+        for name in self.info.input_shapes:
+            self.stream.upload(self.buffers[name])
         if not self.context.execute_async_v3(int(self.stream.handle)):
             raise self.tensorrt.failure(f"{self.label}: TensorRT cannot run it")
         for name in self.info.outputs:
             self.stream.download(self.buffers[name])
 
-    def __call__(self, pixels: np.ndarray) -> dict[str, np.ndarray]:
+    def __call__(self, pixels: np.ndarray, prompt: int = 0) -> dict[str, np.ndarray]:
         with self.lock:
             self.device.activate()
-            self.buffers[INPUT_NAME].host[...] = pixels
+            for name, array in model_inputs(self.info, pixels, prompt).items():
+                self.buffers[name].host[...] = array
             (self._replay or self._enqueue)()
             self.stream.synchronise()
             return {name: self.buffers[name].host.copy() for name in self.info.outputs}
@@ -78,8 +81,8 @@ def start_checked(plan: bytes, model: ModelFile, device: Device, label: str) -> 
 
     backend, reference = TensorRTBackend(plan, model, device, label), open_cpu(model)
     try:
-        for pixels in sample_inputs(model.info.input_size):
-            check_parity(backend(pixels), reference(pixels), ROUNDED, f"{label}: disagrees with onnxruntime")
+        for inputs in sample_inputs(model.info):
+            check_parity(backend(*inputs), reference(*inputs), ROUNDED, f"{label}: disagrees with onnxruntime")
     except CamosegError as error:
         raise BackendError(str(error)) from error
     return backend

@@ -52,12 +52,7 @@ def file_sinks(
     elif json:
         planned.append(Path(json))
         sinks.append(JsonSink(Path(json)))
-
-    seen = set()
-    for path in planned:
-        if (place := guard.check(path).resolve()) in seen:
-            raise CamosegError(f"{path}: two outputs would be written there")
-        seen.add(place)
+    guard.check_all(planned)
     return sinks
 
 

@@ -4,7 +4,7 @@ import json
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TextIO
+from typing import TYPE_CHECKING, Any, Protocol, TextIO
 
 import numpy as np
 
@@ -64,6 +64,17 @@ class MaskSink:
         pass
 
 
+def frame_record(frame: Frame, result: Result) -> dict[str, Any]:
+    return {
+        "source": frame.source.label,
+        "frame": frame.index,
+        "time": round(frame.time, 6),
+        "width": frame.image.shape[1],
+        "height": frame.image.shape[0],
+        "objects": [{"box": o.box, "area": o.area, "score": round(o.score, 4)} for o in result.objects],
+    }
+
+
 class JsonSink:
     """A line per frame, to a file or, with no path, to standard output."""
 
@@ -75,15 +86,7 @@ class JsonSink:
         if self.path and self.file is None:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.file = self.path.open("w", encoding="utf-8")
-        record = {
-            "source": frame.source.label,
-            "frame": frame.index,
-            "time": round(frame.time, 6),
-            "width": frame.image.shape[1],
-            "height": frame.image.shape[0],
-            "objects": [{"box": o.box, "area": o.area, "score": round(o.score, 4)} for o in result.objects],
-        }
-        print(json.dumps(record), file=self.file or sys.stdout, flush=True)
+        print(json.dumps(frame_record(frame, result)), file=self.file or sys.stdout, flush=True)
 
     def close(self) -> None:
         if self.file:

@@ -20,7 +20,7 @@ _LOOKS = v2.Compose(
 
 def random_view(image: np.ndarray, mask: np.ndarray, size: int, rng: np.random.Generator) -> Pair:
     """Zoom, stretch, turn, shift and mirror to `size` x `size`. What lies beyond the photo is its reflection."""
-    height, width = mask.shape
+    height, width = image.shape[:2]
     zoom = np.exp(rng.uniform(np.log(0.5), np.log(0.9)) if rng.random() < 0.15 else rng.uniform(-0.05, 0.35))
     stretch = np.exp(rng.uniform(-0.15, 0.15))
     half = np.array([stretch * rng.choice([-1, 1]), 1 / stretch]) / (2 * zoom)  # of the view, in photo sides

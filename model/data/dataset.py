@@ -8,7 +8,9 @@ import numpy as np
 
 from deploy.attributes import ATTRIBUTES
 from deploy.errors import CamosegError
+from deploy.files import read_text
 from deploy.images import is_image, read_image
+from model.data.prompts import GENERIC_PROMPT, read_classes
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,8 @@ class Photo:
     mask_path: Path | None = None
     attributes: tuple[float, ...] | None = None
     description: str | None = None
+    fixation_path: Path | None = None
+    class_name: str | None = None
 
     def read(self) -> tuple[np.ndarray, np.ndarray]:
         """The BGR image, and its mask as uint8 with the object at 255."""
@@ -29,6 +33,18 @@ class Photo:
         if mask.shape != image.shape[:2]:
             raise CamosegError(f"{self.mask_path}: the mask is {_size(mask)} but its photo is {_size(image)}")
         return image, mask
+
+    def read_fixation(self, size_hw: tuple[int, ...]) -> np.ndarray:
+        """The fixation map as uint8 at `size_hw`, with its peak at 255. All zero if there is none."""
+        if self.fixation_path is None:
+            return np.zeros(size_hw, np.uint8)
+        stored = read_image(self.fixation_path, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
+        fixation = cv2.resize(stored.astype(np.float32), size_hw[::-1], interpolation=cv2.INTER_AREA)
+        return cv2.convertScaleAbs(fixation, alpha=255 / (float(fixation.max()) or 1))
+
+    @property
+    def prompt(self) -> str:
+        return self.class_name or GENERIC_PROMPT
 
 
 def _size(image: np.ndarray) -> str:
@@ -67,12 +83,7 @@ def images_by_name(folder: Path) -> dict[str, Path]:
 
 
 def _read_text(path: Path) -> str | None:
-    if not path.is_file():
-        return None
-    try:
-        return path.read_text(encoding="utf-8-sig").strip() or None
-    except UnicodeDecodeError as error:
-        raise CamosegError(f"{path}: not UTF-8 text") from error
+    return read_text(path).strip() or None if path.is_file() else None
 
 
 def _read_attributes(path: Path) -> tuple[float, ...] | None:
@@ -88,8 +99,8 @@ def _read_attributes(path: Path) -> tuple[float, ...] | None:
     return shares
 
 
-def labelled_photos(root: Path) -> list[Photo]:
-    """The pairs in `root/Imgs` and `root/GT`, with COD-TAX's labels from `root/Desc` where it has them."""
+def labelled_photos(root: Path, *, classes: bool = False) -> list[Photo]:
+    """The pairs in `root/Imgs` and `root/GT`, with whichever labels `Desc/` and `Fix/` hold, and `classes` if asked."""
     if not root.is_dir():
         raise CamosegError(f"{root}: no such folder")
     if not (root / "Imgs").is_dir() or not (root / "GT").is_dir():
@@ -97,12 +108,16 @@ def labelled_photos(root: Path) -> list[Photo]:
     images, masks = images_by_name(root / "Imgs"), images_by_name(root / "GT")
     if unpaired := sorted(images.keys() - masks.keys()):
         raise CamosegError(f"{images[unpaired[0]]}: has no mask in {root / 'GT'} ({len(unpaired)} missing in all)")
+    fixations = images_by_name(root / "Fix") if any(map(is_image, (root / "Fix").glob("[!.]*"))) else {}
+    class_names = read_classes(root / "classes.csv", images) if classes else {}
     return [
         Photo(
             path,
             masks[name],
             _read_attributes(root / "Desc" / "attribute_contribution" / f"{name}.txt"),
             _read_text(root / "Desc" / "overall_description" / f"{name}.txt"),
+            fixations.get(name),
+            class_names.get(name),
         )
         for name, path in images.items()
     ]

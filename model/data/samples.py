@@ -4,16 +4,18 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Annotated, Any
 
+import cv2
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch.utils.data import Dataset
 
 from deploy.attributes import ATTRIBUTES
 from model.data.augment import Pair, object_free_crop, paste_object, random_look, random_view
 from model.data.dataset import Photo
+from model.data.prompts import GENERIC_PROMPT
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Mix:
     empty: NonNegativeFloat = 0.0  # empty scenes
     crops: NonNegativeFloat = 0.0  # object-free crops of labelled photos
     pastes: NonNegativeFloat = 0.0  # objects pasted onto empty scenes
+    generic: Annotated[float, Field(ge=0, le=1)] = 0.0  # not added: the samples that get the generic prompt
 
 
 @lru_cache(maxsize=4)
@@ -39,7 +42,7 @@ class Samples(Dataset[dict[str, Any]]):
     def __init__(
         self, photos: Sequence[Photo], empty: Sequence[Photo], mix: Mix, sizes: Sequence[int], batch: int, seed: int
     ) -> None:
-        self.photos, self.empty, self.sizes, self.seed = photos, empty, sizes, seed
+        self.photos, self.empty, self.sizes, self.seed, self.mix = photos, empty, sizes, seed, mix
         shares = {"photo": 1.0, "crop": mix.crops} | ({"empty": mix.empty, "paste": mix.pastes} if empty else {})
         self.kinds = [kind for kind, share in shares.items() for _ in range(round(share * len(photos)))]
         self.per_epoch = math.ceil(len(self.kinds) / batch) * batch  # whole batches, so each has one size
@@ -53,17 +56,21 @@ class Samples(Dataset[dict[str, Any]]):
         rng = np.random.default_rng((self.seed, epoch, place))
         kind = self.kinds[slot]
         photo = self.photos[slot if kind == "photo" else int(rng.integers(len(self.photos)))]
-        image, mask = self._view(kind, photo, self.sizes[epoch], rng)
+        image, maps = self._view(kind, photo, self.sizes[epoch], rng)
+        mask, fixation = cv2.split(maps) if maps.ndim == 3 else (maps, np.zeros_like(maps))
         described = kind == "photo" and bool(mask.any())
         attributes = photo.attributes if described else None
         return {
             "pixels": torch.from_numpy(random_look(image, rng)),
             "mask": torch.from_numpy(mask)[None] / 255,
+            "fixation": torch.from_numpy(fixation)[None] / 255,  # all zero: no label
             "attributes": torch.tensor(attributes or [0.0] * len(ATTRIBUTES)),  # all zero: no label
             "description": (described and photo.description) or "",
+            "prompt": GENERIC_PROMPT if rng.random() < self.mix.generic else photo.prompt,
         }
 
     def _view(self, kind: str, photo: Photo, size: int, rng: np.random.Generator) -> Pair:
+        """The image and its mask. A fixation map rides along as the mask's second channel."""
         if kind in ("empty", "paste"):
             scene = random_view(*self.empty[int(rng.integers(len(self.empty)))].read(), size, rng)
             if kind == "empty":
@@ -73,4 +80,6 @@ class Samples(Dataset[dict[str, Any]]):
         pair = photo.read()
         if kind == "crop":
             pair = object_free_crop(*pair, rng) or pair
+        elif photo.fixation_path:
+            pair = pair[0], cv2.merge([pair[1], photo.read_fixation(pair[1].shape)])
         return random_view(*pair, size, rng)

@@ -1,5 +1,6 @@
 """Scoring a model, or a folder of predictions, on a data set."""
 
+import random
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -14,21 +15,43 @@ from deploy.prefetch import Prefetch
 from deploy.result import PIXEL_THRESHOLD
 from deploy.segmenter import Segmenter
 from model.data.dataset import Photo, images_by_name, read_mask
-from model.evaluation.metrics import mean_of, paper_metrics, to_grey
+from model.evaluation.metrics import attribute_mse, mean_of, paper_metrics, to_grey
 
 # The true mask (None for an empty scene), the prediction as uint8, and whether an object was reported.
 Prediction = tuple[np.ndarray | None, np.ndarray, bool]
 
 
-def evaluate_model(segmenter: Segmenter, photos: Sequence[Photo]) -> dict[str, float]:
+def class_prompts(photos: Sequence[Photo], classes: str) -> list[str | None]:
+    """Each photo's class, or a seeded draw from the data set's other classes. None for a photo without one."""
+    names = [photo.class_name for photo in photos]
+    known = sorted(set(filter(None, names)))
+    if len(known) < (least := 1 if classes == "true" else 2):
+        root = photos[0].image_path.parent.parent
+        raise CamosegError(f"{root / 'classes.csv'}: --classes {classes} needs {least} or more classes here")
+    if classes == "true":
+        return names
+    draw = random.Random(0)
+    return [name and draw.choice([other for other in known if other != name]) for name in names]
+
+
+def evaluate_model(segmenter: Segmenter, photos: Sequence[Photo], classes: str | None = None) -> dict[str, float]:
+    """With `classes` "true" or "wrong", each photo's prompt is its class or another; else it is the segmenter's."""
+    prompts = class_prompts(photos, classes) if classes else [None] * len(photos)
+    for prompt in sorted(filter(None, set(prompts))):
+        segmenter.prompt_index(prompt)  # one that the model lacks stops the run now
+    attribute_errors: list[float] = []
+
     def predictions() -> Generator[Prediction, None, None]:
-        for photo in photos:
+        for photo, prompt in zip(photos, prompts, strict=True):
             image, mask = photo.read()
-            result = segmenter(image)
+            result = segmenter(image, prompt)
+            if photo.attributes and result.attributes:
+                attribute_errors.append(attribute_mse(result.attributes, photo.attributes))
             yield mask, to_grey(result.probability), bool(result.objects)
 
     with closing(Prefetch(predictions(), depth=4)) as ahead:
-        return _score(ahead, len(photos))
+        scores = _score(ahead, len(photos))
+    return scores | ({"attribute_mse": float(np.mean(attribute_errors))} if attribute_errors else {})
 
 
 def evaluate_predictions(folder: Path, photos: Sequence[Photo]) -> dict[str, float]:

@@ -1,6 +1,7 @@
 """The papers' four metrics, by their protocol, from PySODMetrics."""
 
 import warnings
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import cv2
@@ -30,6 +31,10 @@ def paper_metrics(prediction: np.ndarray, mask: np.ndarray) -> dict[str, float]:
         "weighted_f": float(results["wfm"]),
         "mae": float(results["mae"]),
     }
+
+
+def attribute_mse(shares: Mapping[str, float], labels: Sequence[float]) -> float:
+    return float(np.square(np.subtract(list(shares.values()), labels)).mean())
 
 
 def mean_of(rows: list[dict[str, float]]) -> dict[str, float]:

@@ -4,10 +4,7 @@ from torch import Tensor, nn
 
 from model.modules.coarse_guided_local_refinement import CoarseGuidedLocalRefinement
 from model.modules.edge_enhancer import EdgeEnhancer
-from model.modules.layers import conv_block, resize
-
-# Normalised features and a small initial weight give soft masks for thousands of steps; a gain gets there sooner.
-LOGIT_GAIN = 4.0
+from model.modules.layers import Logits, conv_block, resize
 
 
 class SlimDecoder(nn.Module):
@@ -31,7 +28,7 @@ class SlimDecoder(nn.Module):
             conv_block(fine_width // 2, fine_width, kernel=4, stride=2),
         )
         self.fine = nn.Sequential(conv_block(fine_width, fine_width), conv_block(fine_width, fine_width // 2))
-        self.predict_mask = nn.Conv2d(fine_width // 2, 1, 1)
+        self.predict_mask = Logits(fine_width // 2)
         self.predict_edge = nn.Conv2d(fine_width // 2, 1, 1)
 
     def forward(self, features: Tensor, shallow: Tensor, image: Tensor) -> dict[str, Tensor]:
@@ -41,5 +38,5 @@ class SlimDecoder(nn.Module):
         middle = self.middle(self.expand(features) + self.expand_shallow(shallow))
         detail = self.stem(image)
         fine = self.fine(resize(middle, detail.shape[2:]) + detail)
-        mask = LOGIT_GAIN * self.predict_mask(fine) + resize(coarse, fine.shape[2:])
+        mask = self.predict_mask(fine) + resize(coarse, fine.shape[2:])
         return {"mask": mask, "coarse": coarse, "edge": self.predict_edge(fine)}

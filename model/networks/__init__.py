@@ -1,12 +1,20 @@
 """Whole networks, and the registry that recipes and checkpoints name them by."""
 
+import math
+from collections.abc import Callable
 from typing import Any
 
-from deploy.errors import CamosegError, first_line
-from model.networks.edge import EdgeNetwork
+from pydantic import ValidationError
 
-Network = EdgeNetwork
-ARCHITECTURES = {"edge": EdgeNetwork}
+from deploy.errors import CamosegError, first_line
+from model.networks.acumen import AcumenNetwork
+from model.networks.base import Network
+from model.networks.edge import EdgeNetwork
+from model.networks.lgsan import LgsanNetwork
+
+__all__ = ["ARCHITECTURES", "Network", "build_network", "check_size"]
+ARCHITECTURES: dict[str, Callable[..., Network]] = {"edge": EdgeNetwork, "acumen": AcumenNetwork, "lgsan": LgsanNetwork}
+MIN_SIZE = 56
 
 
 def build_network(architecture: str, settings: dict[str, Any], *, pretrained: bool = False) -> Network:
@@ -15,13 +23,15 @@ def build_network(architecture: str, settings: dict[str, Any], *, pretrained: bo
         raise CamosegError(f"unknown architecture {architecture!r}; choose from {', '.join(ARCHITECTURES)}")
     try:
         return ARCHITECTURES[architecture](**settings, pretrained=pretrained)
-    except (TypeError, ValueError, RuntimeError, OSError) as error:
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise CamosegError(f"cannot build the {architecture} network: {problem['loc'][0]}: {problem['msg']}") from error
+    except (AssertionError, TypeError, ValueError, RuntimeError, OSError) as error:
         raise CamosegError(f"cannot build the {architecture} network: {first_line(error)}") from error
 
 
 def check_size(network: Network, size: int) -> None:
     patch = network.backbone.patch
-    if size % patch or not 4 * patch <= size <= 148 * patch:
-        raise CamosegError(
-            f"the input size must be a multiple of {patch} from {4 * patch} to {148 * patch}, not {size}"
-        )
+    least, most = math.ceil(MIN_SIZE / patch) * patch, 148 * patch
+    if size % patch or not least <= size <= most:
+        raise CamosegError(f"the input size must be a multiple of {patch} from {least} to {most}, not {size}")

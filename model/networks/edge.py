@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from pydantic import PositiveInt, validate_call
 from torch import Tensor, nn
 
 from model.modules.attribute_fixation_embedding import AttributeFixationEmbedding
@@ -10,26 +11,31 @@ from model.modules.attribute_head import AttributeHead
 from model.modules.fixation_head import FixationHead
 from model.modules.layers import to_map
 from model.modules.slim_decoder import SlimDecoder
-from model.modules.tapped_vit import TappedViT
+from model.modules.tapped_vit import TappedViT, create_vit
+from model.networks.base import Network
 
 
-class EdgeNetwork(nn.Module):
+class EdgeNetwork(Network):
     """The first tap gives the decoder detail; the others are the branches of the attributes-fixation embedding."""
 
+    extras = ("presence", "attributes", "fixation")
+    loss_stride = 2  # still twice as fine as the logits, at a quarter of the cost
+
+    @validate_call(config={"strict": True})
     def __init__(
         self,
         backbone: str,
         taps: Sequence[int],
-        width: int,
-        middle_width: int,
-        fine_width: int,
+        width: PositiveInt,
+        middle_width: PositiveInt,
+        fine_width: PositiveInt,
         *,
         pretrained: bool = False,
     ) -> None:
         super().__init__()
         self.width = width
-        self.backbone = TappedViT(backbone, taps, pretrained=pretrained)
-        branches, token_width = len(taps) - 1, self.backbone.width
+        self.backbone = vit = TappedViT(create_vit(backbone, pretrained=pretrained), taps)
+        branches, token_width = len(taps) - 1, vit.width
         self.reduce = nn.ModuleList(nn.Linear(token_width, width) for _ in range(branches))
         self.fixation = FixationHead(branches * width, width // 2)
         self.attributes = AttributeHead(3 * token_width, width)
@@ -38,13 +44,6 @@ class EdgeNetwork(nn.Module):
         self.decoder = SlimDecoder(width, token_width, middle_width, fine_width)
 
     def forward(self, pixels: Tensor) -> dict[str, Tensor]:
-        """From B x H x W x 3 BGR uint8 pixels to:
-
-        mask, coarse, edge, fixation   logits, B x 1 x h x w
-        presence                       the logit that the photo holds any object, B
-        attributes                     shares, B x 17
-        tokens                         the embedded features, B x N x width, for the text loss
-        """
         image = self.backbone.normalise(pixels)
         grid_hw = (pixels.shape[1] // self.backbone.patch, pixels.shape[2] // self.backbone.patch)
         tapped = self.backbone(image)

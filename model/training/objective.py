@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -9,42 +10,67 @@ from model import losses
 from model.modules.layers import resize
 from model.modules.text_consistency import TextConsistency
 from model.networks import Network
-from model.training.recipe import LossWeights
-from model.training.text_encoder import TextEncoder
+from model.text_encoder import TextEncoder
+from model.training.recipe import Recipe
 
 
 def _labelled_mean(values: Tensor, labelled: Tensor) -> Tensor:
     return (values * labelled).sum() / labelled.sum().clamp(min=1)
 
 
-class Objective(nn.Module):
-    """The weighted terms of the total loss. A label that a sample lacks adds nothing."""
+def _fit(target: Tensor, logits: Tensor) -> Tensor:
+    return F.adaptive_avg_pool2d(target, (logits.shape[2], logits.shape[3]))
 
-    def __init__(self, network: Network, weights: LossWeights, text_encoder: TextEncoder | None = None) -> None:
+
+class Objective(nn.Module):
+    """The weighted terms of the total loss (ACUMEN 11, LGSAN 23): one for each output that the network gives.
+
+    A label that a sample lacks adds nothing.
+    """
+
+    def __init__(self, network: Network, recipe: Recipe, text_encoder: TextEncoder | None = None) -> None:
         super().__init__()
-        self.network, self.weights, self.text_encoder = network, weights, text_encoder
-        if text_encoder:
-            self.consistency = TextConsistency(network.width, text_encoder.width)
+        self.network, self.recipe, self.text_encoder = network, recipe, text_encoder
+        self.consistency = None
+        if text_encoder and recipe.losses.text:
+            self.consistency = TextConsistency(network.width, text_encoder.width, recipe.text_projection)
 
     def forward(self, batch: dict[str, Any]) -> dict[str, Tensor]:
-        outputs = {name: output.float() for name, output in self.network(batch["pixels"]).items()}
-        mask = batch["mask"]
+        inputs = [batch["pixels"]]
+        if self.text_encoder and self.network.prompt_width:
+            inputs.append(self.text_encoder.prompts(batch["prompt"]))
+        outputs = {name: output.float() for name, output in self.network(*inputs).items()}
+        mask = F.avg_pool2d(batch["mask"], self.network.loss_stride)
         present = (mask.amax(losses.PIXELS) > 0).float()
-        half = F.avg_pool2d(mask, 2)  # still twice as fine as the logits, at a quarter of the cost
-        coarse, edge, fixation = outputs["coarse"], outputs["edge"], outputs["fixation"]
-        coarse_target = F.adaptive_avg_pool2d(half, coarse.shape[2:])
-        edge_target = F.adaptive_avg_pool2d(losses.edges_of(half), edge.shape[2:])
-        fixation_target = losses.blurred_mask(half, fixation.shape[2:])
-        shares = batch["attributes"]
-        terms = {
-            "mask": losses.structure_loss(resize(outputs["mask"], half.shape[2:]), half).mean(),
-            "coarse": F.binary_cross_entropy_with_logits(coarse, coarse_target),
-            "edge": _labelled_mean(losses.dice_loss(edge, edge_target), present),
-            "presence": F.binary_cross_entropy_with_logits(outputs["presence"], present),
-            "fixation": _labelled_mean(losses.fixation_loss(fixation, fixation_target), present),
-            "attributes": _labelled_mean(losses.attribute_loss(outputs["attributes"], shares), shares.sum(1) > 0),
-        }
-        if self.text_encoder:
+
+        def structure(logits: Tensor) -> Tensor:
+            return losses.structure_loss(resize(logits, mask.shape[2:]), mask).mean()
+
+        terms = {"mask": structure(outputs["mask"])}
+        if sides := [structure(logits) for name, logits in outputs.items() if name.startswith("side_")]:
+            terms["sides"] = torch.stack(sides).sum()
+        if (coarse := outputs.get("coarse")) is not None:
+            terms["coarse"] = F.binary_cross_entropy_with_logits(coarse, _fit(mask, coarse))
+        if (edge := outputs.get("edge")) is not None:
+            terms["edge"] = _labelled_mean(losses.dice_loss(edge, _fit(losses.edges_of(mask), edge)), present)
+        if (presence := outputs.get("presence")) is not None:
+            terms["presence"] = F.binary_cross_entropy_with_logits(presence, present)
+        if (fixation := outputs.get("fixation")) is not None:
+            target = self._fixation_target(batch, mask, fixation)
+            terms["fixation"] = _labelled_mean(losses.fixation_loss(fixation, target), target.sum(losses.PIXELS) > 0)
+        if (shares := outputs.get("attributes")) is not None:
+            target = batch["attributes"]
+            terms["attributes"] = _labelled_mean(losses.attribute_loss(shares, target), target.sum(1) > 0)
+        if self.text_encoder and self.consistency and "tokens" in outputs:
             distance = self.consistency(outputs["tokens"], self.text_encoder(batch["description"]))
             terms["text"] = _labelled_mean(distance, present.new_tensor(list(map(bool, batch["description"]))))
-        return {name: getattr(self.weights, name) * term for name, term in terms.items()}
+        return {name: getattr(self.recipe.losses, name) * term for name, term in terms.items()}
+
+    def _fixation_target(self, batch: dict[str, Any], mask: Tensor, logits: Tensor) -> Tensor:
+        """A sample's own fixation map, else the recipe's stand-in, else zeros: no label."""
+        target = _fit(batch["fixation"], logits)
+        if self.recipe.fixation_stand_in == "none":
+            return target
+        grid_hw = tuple(side // self.network.backbone.patch for side in batch["mask"].shape[2:])
+        stand_in = resize(losses.blurred_mask(mask, grid_hw), logits.shape[2:])
+        return torch.where(target.sum(losses.PIXELS, keepdim=True) > 0, target, stand_in)

@@ -26,9 +26,11 @@ def build_optimiser(objective: nn.Module, depth: int, settings: OptimiserSetting
     )
 
 
-def set_rates(optimiser: torch.optim.Optimizer, step: int, steps: int, warm_up: float) -> None:
-    """A linear warm-up, then a linear decay to zero. It follows from `step` alone, so there is nothing to resume."""
-    warm_steps = max(math.ceil(warm_up * steps), 1)
-    factor = min((step + 1) / warm_steps, (steps - step) / (steps - warm_steps + 1))
+def set_rates(optimiser: torch.optim.Optimizer, step: int, steps: int, settings: OptimiserSettings) -> None:
+    """A linear warm-up, a polynomial decay and one drop. It follows from `step` alone: there is nothing to resume."""
+    warm_steps = max(math.ceil(settings.warm_up * steps), 1)
+    factor = min((step + 1) / warm_steps, ((steps - step) / (steps - warm_steps + 1)) ** settings.decay_power)
+    if step >= settings.drop_at * steps:
+        factor *= settings.drop
     for group in optimiser.param_groups:
         group["lr"] = factor * group["peak"]

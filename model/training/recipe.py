@@ -1,13 +1,16 @@
 """A recipe is every setting of a training run, as a TOML file."""
 
+import json
 import sys
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeFloat, NonNegativeInt, PositiveInt, ValidationError
 
 from deploy.errors import CamosegError, first_line
-from deploy.files import require_file
+from deploy.files import read_text, require_file
 from model.data.samples import Mix
 
 if sys.version_info >= (3, 11):
@@ -34,10 +37,14 @@ class OptimiserSettings(_Settings):
     frozen_blocks: NonNegativeInt
     weight_decay: NonNegativeFloat
     warm_up: float = Field(ge=0, lt=1)
+    decay_power: NonNegativeFloat = 1.0
+    drop_at: float = Field(1.0, ge=0, le=1)
+    drop: NonNegativeFloat = 1.0
 
 
 class LossWeights(_Settings):
     mask: NonNegativeFloat = 1.0
+    sides: NonNegativeFloat = 0.0
     coarse: NonNegativeFloat = 0.0
     edge: NonNegativeFloat = 0.0
     presence: NonNegativeFloat = 0.0
@@ -52,6 +59,9 @@ class Recipe(_Settings):
     pretrained: bool = True
     pull_back: float = Field(0.0, ge=0, le=1)
     text_encoder: str | None = None
+    text_context: int | None = Field(None, ge=3)
+    text_projection: PositiveInt | None = None
+    fixation_stand_in: Literal["blurred-mask", "none"] = "blurred-mask"
     stages: list[Stage] = Field(min_length=1)
     batch: PositiveInt
     seed: NonNegativeInt = 0
@@ -66,15 +76,34 @@ class Recipe(_Settings):
         return [sizes[((epoch + 1) * len(sizes) - 1) // count] for epoch in range(count)]
 
 
-def load_recipe(name: str) -> Recipe:
-    """A built-in recipe by name, or a TOML file."""
+def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
+    """A built-in recipe by name, or a TOML file. Each of `changes` is a line of TOML, such as `losses.text=0`."""
     path = RECIPES.get(name, Path(name))
     if name not in RECIPES and path.suffix != ".toml" and not path.exists():
         raise CamosegError(f"{name}: no such recipe; give a TOML file or one of: {', '.join(RECIPES)}")
     try:
-        return Recipe.model_validate(tomllib.loads(require_file(path).read_text(encoding="utf-8-sig")))
-    except ValidationError as error:
-        problem = error.errors()[0]
-        raise CamosegError(f"{path}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
+        settings = tomllib.loads(read_text(require_file(path)))
     except ValueError as error:
         raise CamosegError(f"{path}: not a TOML file: {first_line(error)}") from error
+    for change in changes:
+        settings = _merged(settings, _parse_change(change))
+    try:
+        return Recipe.model_validate(settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        subject = f"{name} with --set" if changes else path
+        raise CamosegError(f"{subject}: {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from error
+
+
+def _parse_change(change: str) -> dict[str, Any]:
+    """A value that is not TOML is a string, since a shell takes the quotes away."""
+    key, equals, value = change.partition("=")
+    for line in (change, f"{key}{equals}{json.dumps(value.strip())}"):
+        with suppress(ValueError):
+            return tomllib.loads(line)
+    raise CamosegError(f"--set {change}: expected KEY=VALUE, such as optimiser.head_rate=1e-4")
+
+
+def _merged(settings: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    tables = {key for key in changes if isinstance(changes[key], dict) and isinstance(settings.get(key), dict)}
+    return settings | changes | {key: _merged(settings[key], changes[key]) for key in tables}

@@ -1,6 +1,5 @@
 """The training loop, on Accelerate."""
 
-import hashlib
 import json
 import logging
 import math
@@ -8,7 +7,6 @@ import time
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -16,19 +14,18 @@ from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from deploy.errors import CamosegError
-from deploy.files import write_atomically
-from deploy.metadata import ModelInfo
 from model.checkpoint import CHECKPOINT_NAME, Checkpoint
 from model.data.dataset import Photo, empty_scenes, labelled_photos
 from model.data.samples import Samples
-from model.evaluation.threshold import DEFAULT_THRESHOLD
 from model.inference import InferenceNetwork
 from model.networks import Network, build_network, check_size
+from model.text_encoder import TextEncoder
+from model.training.model_info import describe_run
 from model.training.objective import Objective
 from model.training.optimiser import build_optimiser, set_rates
 from model.training.recipe import Recipe
+from model.training.run_folder import Plan, fingerprint
 from model.training.state import load_state, save_state
-from model.training.text_encoder import TextEncoder
 from model.training.validation import validate
 
 log = logging.getLogger("camoseg")
@@ -50,38 +47,20 @@ def train(
 
     `max_steps` stops early without changing the schedule, so a later call can go on from there.
     """
-    photos, scenes = labelled_photos(data), empty_scenes(empty) if empty else []
-    held_out = (labelled_photos(val) if val else []) + (empty_scenes(empty_val) if empty_val else [])
+    classes = recipe.architecture == "lgsan"
+    photos, scenes = labelled_photos(data, classes=classes), empty_scenes(empty) if empty else []
+    held_out = (labelled_photos(val, classes=classes) if val else []) + (empty_scenes(empty_val) if empty_val else [])
     sizes = recipe.epoch_sizes(epochs)
-    plan = {"recipe": recipe.model_dump(mode="json"), "sizes": sizes, "data": _fingerprint(photos + scenes)}
-    _check_output(output, plan)
+    plan = Plan(recipe=recipe, sizes=sizes, data=fingerprint(photos + scenes))
+    plan.check_folder(output)
     for photo in held_out:
         photo.read()
 
     samples = Samples(photos, scenes, recipe.mix, sizes, recipe.batch, recipe.seed)
-    description = f"{len(photos)} labelled photos and {len(scenes)} empty scenes"
-    trainer = Trainer(recipe, samples, held_out, description, output)
-    write_atomically(output / "run.json", json.dumps(plan, indent=2).encode())
+    trainer = Trainer(recipe, samples, held_out, output)
+    plan.save(output)
     trainer.run(max_steps)
     return output / CHECKPOINT_NAME
-
-
-def _fingerprint(photos: list[Photo]) -> str:
-    """Names the data wherever it lies. It reads every file, so a bad one stops the run now and not hours in."""
-    digest = hashlib.sha256()
-    for photo in photos:
-        digest.update(photo.image_path.read_bytes())
-        digest.update(photo.read()[1].tobytes())
-        digest.update(repr((photo.attributes, photo.description)).encode())
-    return digest.hexdigest()
-
-
-def _check_output(output: Path, plan: dict[str, Any]) -> None:
-    if (output / "run.json").is_file():
-        if (output / "run.json").read_text() != json.dumps(plan, indent=2):
-            raise CamosegError(f"{output}: holds a run with another recipe, length or data; choose a new --output")
-    elif output.exists() and (not output.is_dir() or any(output.iterdir())):
-        raise CamosegError(f"{output}: exists and is not a training run; choose a new --output")
 
 
 def _mixed_precision() -> str:
@@ -99,7 +78,7 @@ def pull_back(network: Network, recipe: Recipe) -> None:
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, samples: Samples, held_out: list[Photo], description: str, output: Path) -> None:
+    def __init__(self, recipe: Recipe, samples: Samples, held_out: list[Photo], output: Path) -> None:
         self.recipe, self.samples, self.held_out, self.output = recipe, samples, held_out, output
         self.accelerator = Accelerator(mixed_precision=_mixed_precision(), cpu=not torch.cuda.is_available())
         self.state_path = output / "state.safetensors"
@@ -109,24 +88,26 @@ class Trainer:
         network = build_network(recipe.architecture, recipe.network, pretrained=recipe.pretrained and not resuming)
         for size in set(samples.sizes):
             check_size(network, size)
-        network.backbone.freeze(recipe.optimiser.frozen_blocks)
-        text_encoder = None
-        if recipe.text_encoder and recipe.losses.text and any(photo.description for photo in samples.photos):
-            text_encoder = TextEncoder(recipe.text_encoder, self.accelerator.device)
-        self.objective = Objective(network, recipe.losses, text_encoder).to(self.accelerator.device)
-        self.optimiser = build_optimiser(self.objective, len(network.backbone.blocks), recipe.optimiser)
+        depth = len(network.backbone.blocks)
+        network.backbone.freeze(recipe.optimiser.frozen_blocks if recipe.optimiser.backbone_rate else depth)
+        text_encoder = self._text_encoder(network)
+        self.objective = Objective(network, recipe, text_encoder).to(self.accelerator.device)
+        self.optimiser = build_optimiser(self.objective, depth, recipe.optimiser)
         self.step = load_state(self.state_path, self.objective, self.optimiser) if resuming else 0
 
-        trained = {
-            "probability": True,
-            "presence": recipe.losses.presence,
-            "attributes": recipe.losses.attributes and any(photo.attributes for photo in samples.photos),
-            "fixation": recipe.losses.fixation,
-        }
-        outputs = tuple(name for name, is_trained in trained.items() if is_trained)
-        terms = "Those of the training data and of the pretrained backbone."
-        info = ModelInfo(recipe.architecture, samples.sizes[-1], outputs, DEFAULT_THRESHOLD, description, terms)
-        self.checkpoint = Checkpoint(network, recipe.network, info)
+        text_settings = text_encoder.settings if text_encoder and network.prompt_width else None
+        self.checkpoint = Checkpoint(network, recipe.network, describe_run(recipe, network, samples), text_settings)
+
+    def _text_encoder(self, network: Network) -> TextEncoder | None:
+        """For a network that takes prompts, or for the consistency loss where there are descriptions."""
+        recipe = self.recipe
+        described = recipe.losses.text and any(photo.description for photo in self.samples.photos)
+        encoder = None
+        if recipe.text_encoder and (network.prompt_width or described):
+            encoder = TextEncoder(recipe.text_encoder, recipe.text_context, recipe.pretrained, self.accelerator.device)
+        if network.prompt_width and (not encoder or encoder.width != network.prompt_width):
+            raise CamosegError(f"the recipe's text_encoder must be the other half of {recipe.network['clip']}")
+        return encoder
 
     def run(self, max_steps: int | None) -> None:
         accelerator, batch_size = self.accelerator, self.recipe.batch
@@ -145,7 +126,7 @@ class Trainer:
         saved_at = time.monotonic()
         for batch in (progress := tqdm(loader, initial=self.step, total=stop, unit="step", disable=None)):
             torch.manual_seed(self.recipe.seed * steps + self.step)  # dropout, as an unbroken run would draw it
-            set_rates(self.optimiser, self.step, steps, self.recipe.optimiser.warm_up)
+            set_rates(self.optimiser, self.step, steps, self.recipe.optimiser)
             terms = objective(batch)
             values = {name: term.item() for name, term in terms.items()}
             if broken := [name for name, value in values.items() if not math.isfinite(value)]:
@@ -173,9 +154,12 @@ class Trainer:
         """Validate at the model's final size, take the threshold found there, and log the figures."""
         info = self.checkpoint.info
         if self.held_out:
-            row |= validate(
-                InferenceNetwork(self.checkpoint.network, info.outputs).eval(), self.held_out, info.input_size
+            encoder, network = self.objective.text_encoder, self.checkpoint.network
+            prompts = sorted({photo.prompt for photo in self.held_out}) if network.prompt_width else []
+            deployed = InferenceNetwork(
+                network, info.outputs, encoder.prompts(prompts) if encoder and prompts else None
             )
+            row |= validate(deployed.eval(), self.held_out, info.input_size, prompts)
             self.objective.train()
             self.checkpoint.info = replace(info, threshold=row["threshold"])
         log.info("step %d: %s", self.step, ", ".join(f"{name} {value:.4f}" for name, value in row.items()))

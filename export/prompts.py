@@ -1,0 +1,36 @@
+"""Stripping the text branch: an export's prompts are encoded once, and only their embeddings are kept."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from torch import Tensor
+
+from deploy.errors import CamosegError
+from deploy.metadata import plain_prompt
+from model.checkpoint import Checkpoint
+from model.data.dataset import labelled_photos
+from model.data.prompts import GENERIC_PROMPT
+from model.text_encoder import TextEncoder
+
+
+def data_set_prompts(root: Path) -> list[str]:
+    """The generic prompt, then the classes of a data set's photos."""
+    classes = sorted({photo.class_name for photo in labelled_photos(root, classes=True) if photo.class_name})
+    if not classes:
+        raise CamosegError(f"{root}: has no classes, in classes.csv or in COD10K's file names")
+    return [GENERIC_PROMPT, *classes]
+
+
+def encode_prompts(checkpoint: Checkpoint, texts: Sequence[str], name: str) -> tuple[list[str], Tensor | None]:
+    """The distinct prompts, or the generic one, and a row for each. Nothing for a network that takes none."""
+    if not checkpoint.text_encoder:
+        if texts:
+            raise CamosegError(f"{name}: this {checkpoint.info.architecture} model takes no prompt")
+        return [], None
+    prompts = list(dict.fromkeys(map(plain_prompt, texts or [GENERIC_PROMPT])))
+    if "" in prompts:
+        raise CamosegError("a prompt is blank; give a class, such as owl")
+    encoder = TextEncoder(**checkpoint.text_encoder)
+    if too_long := [prompt for prompt in prompts if not encoder.fits(prompt)]:
+        raise CamosegError(f"the prompt {too_long[0][:40]!r}... is too long; CLIP reads {encoder.context} tokens")
+    return prompts, encoder.prompts(prompts)

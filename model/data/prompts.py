@@ -1,0 +1,57 @@
+"""What a photo shows, as a class name, and the sentence that CLIP is given for it."""
+
+import csv
+import io
+import re
+from collections.abc import Collection
+from pathlib import Path, PureWindowsPath
+
+from deploy.errors import CamosegError
+from deploy.files import read_text
+from deploy.metadata import plain_prompt
+
+GENERIC_PROMPT = "object"
+_COD10K_NAME = re.compile(r"COD10K-CAM-\d+-[A-Za-z]+-\d+-([A-Za-z]+)-\d+")
+
+
+def sentence(prompt: str) -> str:
+    """The paper's sentence around a class name. A prompt that already starts with "a photo of" is left alone."""
+    return prompt if prompt.lower().startswith("a photo of") else f"a photo of the camouflaged {prompt}"
+
+
+def class_from_name(name: str) -> str | None:
+    """COD10K-CAM-1-Aquatic-3-GhostPipefish-12 shows a ghost pipefish."""
+    match = _COD10K_NAME.fullmatch(name)
+    if not match or match[1] == "Other":
+        return None
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", match[1]).lower()
+
+
+def read_classes(path: Path, names: Collection[str]) -> dict[str, str]:
+    """The class of each of the photos `names` that has one, from the CSV file if it is there, else from its name.
+
+    The columns are those headed `image` and `class`, or else the first two.
+    """
+    classes = {name: found for name in names if (found := class_from_name(name))}
+    if not path.is_file():
+        return classes
+    text = read_text(path)
+    delimiter = max(",;\t", key=text.count)  # spreadsheets save with any of these
+    try:
+        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+        rows = [list(map(str.strip, row)) for row in reader]
+    except csv.Error as error:
+        raise CamosegError(f"{path}: not a CSV file: {error}") from error
+    listed: dict[str, str] = {}
+    columns = [0, 1]
+    for number, row in enumerate(rows, start=1):
+        if {"image", "class"} <= set(header := list(map(str.lower, row))):
+            columns = [header.index("image"), header.index("class")]
+        elif len(row) > max(columns):
+            name, found = row[columns[0]], plain_prompt(row[columns[1]])
+            name = name if name in names else PureWindowsPath(name).stem
+            if name in names and found and listed.setdefault(name, found) != found:
+                raise CamosegError(f"{path}: row {number} gives {name} a second class")
+    if not listed:
+        raise CamosegError(f"{path}: gives none of the photos a class; expected the columns image and class")
+    return classes | listed

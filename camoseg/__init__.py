@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from deploy.errors import CamosegError
+    from deploy.explain.photos import explain
     from deploy.outputs.overlay import draw_overlay
     from deploy.pipeline import run
     from deploy.result import DetectedObject, Result
     from deploy.segmenter import Segmenter
 
 __version__ = "0.1.0"
-__all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "draw_overlay", "run"]
+__all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "draw_overlay", "explain", "run"]
 
 # Imported on first use, so that the command line starts without numpy, OpenCV and onnxruntime.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Result": "deploy.result",
     "Segmenter": "deploy.segmenter",
     "draw_overlay": "deploy.outputs.overlay",
+    "explain": "deploy.explain.photos",
     "run": "deploy.pipeline",
 }
 

@@ -9,6 +9,7 @@ from camoseg import __version__
 
 COMMANDS = {
     "run": ("deploy.run", "find camouflaged objects in images, folders, videos or a camera"),
+    "explain": ("deploy.explain.__main__", "say why an object is hard to see, for a photo or a folder"),
     "train": ("model.train", "train a model from a recipe"),
     "eval": ("model.eval", "score a model, or saved predictions, against masks"),
     "export": ("export.to_onnx", "write a model as an ONNX file"),

@@ -1,0 +1,97 @@
+"""From photos to an explanation and its files."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from deploy.errors import CamosegError
+from deploy.explain.explanation import Explanation
+from deploy.explain.picture import draw_chart, draw_photo
+from deploy.files import InputGuard, write_atomically
+from deploy.images import IMAGE_SUFFIXES, is_image, write_image
+from deploy.outputs import new_output_folder
+from deploy.outputs.sinks import frame_record
+from deploy.pipeline import QUEUE_DEPTH, infer_frames, input_guard, read_frames
+from deploy.prefetch import Prefetch
+from deploy.result import make_result
+from deploy.segmenter import Segmenter
+from deploy.sources import VIDEO_SUFFIXES, file_sources
+from deploy.sources.base import Source
+
+log = logging.getLogger("camoseg")
+
+
+def explain(
+    paths: str | Path | Sequence[str | Path],
+    *,
+    output: str | Path | None = None,
+    json: str | Path | None = None,
+    csv: str | Path | None = None,
+    **model_options: Any,
+) -> Explanation:
+    """Explain a photo, or several and folders together, as `camoseg explain` does.
+
+    With no output named, all three go to a new folder. A photo that cannot be read is logged and listed in
+    `failures`, and the others are still done.
+    """
+    paths = [paths] if isinstance(paths, str | Path) else paths
+    given, sources = list(map(Path, paths)), file_sources(paths)
+    _check_outputs(input_guard(sources, model_options), output, json, csv)
+    sources = _photos_only(sources, given)
+
+    explanation = Explanation(single=len(given) == 1 and not given[0].is_dir())
+    with closing(Prefetch(read_frames(sources, explanation.failures), QUEUE_DEPTH)) as frames:
+        if (first := next(frames, None)) is None:
+            return explanation
+        segmenter = Segmenter(**model_options)
+        if "attributes" not in segmenter.info.outputs:
+            raise CamosegError(f"{model_options['model']}: gives no attributes; it has no such head, or had no labels")
+        explanation.note = f"A model's estimates, not measurements. Trained on {segmenter.info.training_data}."
+        inferred = infer_frames(chain([first], frames), segmenter)
+        for frame, outputs in tqdm(inferred, total=len(sources), unit="photo", disable=None, leave=False):
+            result = make_result(outputs, frame.image.shape, segmenter.threshold)
+            record = {key: value for key, value in frame_record(frame, result).items() if key not in ("frame", "time")}
+            shares = {name: round(share, 6) for name, share in (result.attributes or {}).items()}
+            explanation.photos.append(record | {"attributes": shares})
+
+    if not (output or json or csv):
+        folder = new_output_folder()
+        output, json, csv = (folder / f"explanation.{suffix}" for suffix in ("png", "json", "csv"))
+    if output and explanation.single:
+        write_image(Path(output), draw_photo(explanation, frame.image, result, segmenter.info.fixation_labels))
+    elif output:
+        write_image(Path(output), draw_chart(explanation))
+    if json == "-":
+        print(explanation.to_json(), end="")
+    elif json:
+        write_atomically(Path(json), explanation.to_json().encode())
+    if csv:
+        write_atomically(Path(csv), explanation.to_csv().encode())
+    if written := [str(path) for path in (output, json, csv) if path and path != "-"]:
+        log.info("wrote %s", ", ".join(written))
+    return explanation
+
+
+def _check_outputs(
+    guard: InputGuard, output: str | Path | None, json: str | Path | None, csv: str | Path | None
+) -> None:
+    if output and not is_image(Path(output)):
+        raise CamosegError(f"{output}: the picture must end in one of {', '.join(sorted(IMAGE_SUFFIXES))}")
+    if csv == "-":
+        raise CamosegError("--csv needs a file; the table is printed anyway")
+    guard.check_all(Path(path) for path in (output, json, csv) if path and path != "-")
+
+
+def _photos_only(sources: list[Source], given: list[Path]) -> list[Source]:
+    """A folder's videos are passed over. A file that was named must be a photo."""
+    if named := [path for path in given if path.is_file() and not is_image(path)]:
+        raise CamosegError(f"{named[0]}: not a photo; explain reads {', '.join(sorted(IMAGE_SUFFIXES))}")
+    photos = [source for source in sources if source.path and source.path.suffix.lower() not in VIDEO_SUFFIXES]
+    if not photos:
+        raise CamosegError(f"{given[0]}: holds no photos" if given else "give a photo, or a folder of them")
+    return photos

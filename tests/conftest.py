@@ -1,4 +1,5 @@
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 os.environ["OPENCV_LOG_LEVEL"] = "OFF"  # the commands set it too, but OpenCV reads it only when it is imported
 
 from camoseg.__main__ import main
-from tests import helpers
+from tests import helpers, papers
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -83,4 +84,23 @@ def trained_run(tmp_path_factory, data, tiny_recipe):
         data / "empty",
     ]
     assert main(list(map(str, ["train", "--recipe", tiny_recipe, "--output", run, *folders]))) == 0
+    return run
+
+
+@pytest.fixture(scope="session")
+def text_tower(tmp_path_factory):
+    return papers.write_text_tower(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(scope="session")
+def paper_run(tmp_path_factory, data, text_tower):
+    """Gives a trained run of the shrunk acumen or lgsan recipe."""
+
+    @cache
+    def run(recipe):
+        folder = tmp_path_factory.mktemp(recipe) / "run"
+        folders = ["--data", data / "train", "--val", data / "val", "--output", folder]
+        assert main(list(map(str, [*papers.train_command(recipe, text_tower), *folders]))) == 0
+        return folder
+
     return run

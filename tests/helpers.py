@@ -10,12 +10,14 @@ import numpy as np
 import onnx
 import pytest
 
+from deploy.engines.builder import has_tensorrt
 from deploy.engines.cuda import Device
 from deploy.errors import BackendError
 from deploy.metadata import ModelInfo
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the data sets are not beside the checkout")
+needs_tensorrt = pytest.mark.skipif(not has_tensorrt(), reason="TensorRT is not installed")
 
 
 def has_gpu():
@@ -40,6 +42,35 @@ def write_brightness_model(path, threshold=0.5):
     onnx.helper.set_model_props(model, ModelInfo("test", 64, ("probability",), threshold, "", "").to_metadata())
     onnx.save(model, path)
     return path
+
+
+def write_prompted_model(path, prompts=("owl", "moth")):
+    """The brightness model for the first prompt, and its opposite for the second."""
+    model = onnx.load(write_brightness_model(path))
+    model.graph.node[-1].output[0] = "bright"
+    model.graph.input.append(onnx.helper.make_tensor_value_info("prompt", onnx.TensorProto.INT32, [1]))
+    nodes = ["index = Cast<to = 1>(prompt)", "signed = Sub(index, bright)", "probability = Abs(signed)"]
+    model.graph.node.extend(map(onnx.parser.parse_node, nodes))
+    info = ModelInfo("test", 64, ("probability",), 0.5, "", "", prompts=prompts)
+    onnx.helper.set_model_props(model, info.to_metadata())
+    onnx.save(model, path)
+    return path
+
+
+def assert_follows_tensorrt_rules(model):
+    """TensorRT 10.3 is stricter than the builder that runs without a GPU."""
+    onnx.checker.check_model(model, full_check=True)
+    assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 20)]
+    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True).graph
+    values = [*graph.input, *graph.value_info, *graph.output]
+    assert all(dim.dim_value > 0 for value in values for dim in value.type.tensor_type.shape.dim)
+    assert [node.op_type for node in graph.node if "pixels" in node.input] == ["Cast"]
+    operators = {node.op_type for node in graph.node}
+    assert "LayerNormalization" in operators
+    assert not operators & {"DFT", "Pow", "Sqrt", "SplitToSequence", "If", "Loop"}
+    for node in (node for node in graph.node if node.op_type == "Resize"):
+        settings = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
+        assert (settings["mode"], settings.get("antialias", 0)) == (b"linear", 0)
 
 
 def scene(box=(32, 16, 64, 48), size_wh=(128, 64)):
@@ -101,6 +132,9 @@ def write_data_set(root, count=8, seed=0, labels=True):
             ):
                 (root / "Desc" / folder).mkdir(parents=True, exist_ok=True)
                 (root / "Desc" / folder / f"{index}.txt").write_text(text)
+    if labels:
+        rows = [f"{index},{('owl', 'moth')[index % 2]}" for index in range(count)]
+        (root / "classes.csv").write_text("\n".join(["image,class", *rows]))
     return root
 
 

@@ -9,15 +9,13 @@ from skimage.data import gravel
 
 from camoseg import Segmenter
 from deploy.backends.onnx_runtime import has_cuda_provider
-from deploy.engines.builder import has_tensorrt
 from deploy.engines.cuda import Device, Stream
 from export.to_engine import build_engine
 from export.to_onnx import export_onnx
 from scripts.make_sample import draw_frame
-from tests.helpers import iou, load_json_lines
+from tests.helpers import iou, load_json_lines, needs_tensorrt
 
 pytestmark = pytest.mark.gpu
-needs_tensorrt = pytest.mark.skipif(not has_tensorrt(), reason="TensorRT is not installed")
 needs_provider = pytest.mark.skipif(not has_cuda_provider(), reason="onnxruntime-gpu is not installed")
 
 
@@ -60,6 +58,15 @@ def test_a_built_engine_matches_the_cpu(precision, tmp_path):
     export_onnx("default", tmp_path / "m.onnx", precision)
     assert build_engine(tmp_path / "m.onnx", tmp_path / "m.engine")
     assert_matches_the_cpu(Segmenter(tmp_path / "m.engine"))
+
+
+@needs_tensorrt
+def test_an_engine_switches_prompts_with_no_rebuild(paper_run, data, tmp_path):
+    export_onnx(paper_run("lgsan"), tmp_path / "m.onnx", "fp16", prompt=["owl", "moth"])
+    engine, reference = (Segmenter(tmp_path / "m.onnx", backend) for backend in ("tensorrt", "cpu"))
+    photo = data / "val" / "Imgs" / "0.jpg"
+    for prompt in ("moth", "owl"):
+        np.testing.assert_allclose(engine(photo, prompt).probability, reference(photo, prompt).probability, atol=0.05)
 
 
 @needs_provider

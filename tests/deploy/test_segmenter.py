@@ -54,7 +54,7 @@ def test_the_cpu_rewrites_apply_to_every_block_and_keep_the_result():
     operators = [node.op_type for node in model.graph.node]
     assert operators.count("MultiHeadAttention") == operators.count("Gelu") > 0
     assert before - len(operators) == 2 * operators.count("Gelu")
-    pixels = sample_inputs(source.info.input_size)[0]
+    pixels, _ = sample_inputs(source.info)[0]
     rewritten = onnx_runtime.OnnxRuntimeBackend(model.SerializeToString(), source.info, "fp32")(pixels)
     np.testing.assert_allclose(
         rewritten["probability"], onnx_runtime.open_cpu(source)(pixels)["probability"], atol=1e-3

@@ -12,7 +12,7 @@ from camoseg import CamosegError, Segmenter
 from deploy.backends import tensor_rt
 from deploy.engines import cuda
 from deploy.errors import BackendError
-from tests.helpers import scene, write_brightness_model
+from tests.helpers import scene, write_brightness_model, write_prompted_model
 
 driver = pytest.importorskip("cuda.bindings.driver")
 
@@ -22,6 +22,7 @@ class FakeGpu:
 
     def __init__(self):
         self.name, self.version, self.plan, self.can_capture = b"GPU A", "10.3", b"right", True
+        self.prompted = False
         self.builds, self.launches, self.enqueues = 0, 0, 0
         self.memory, self.addresses, self.queue, self.captured = {}, {}, [], None
         self.logger, self.api = None, SimpleNamespace(Runtime=lambda logger: self, nptype=lambda dtype: dtype)
@@ -72,6 +73,8 @@ class FakeGpu:
     def deserialize_cuda_engine(self, plan):
         def compute():
             grey = self.memory[self.addresses["pixels"]].reshape(-1, 3).mean(axis=1) / 255
+            if self.prompted:
+                grey = np.abs(self.memory[self.addresses["prompt"]].view(np.int32) - grey)
             self.memory[self.addresses["probability"]].view(np.float32)[:] = grey if plan == b"right" else 1 - grey
 
         def execute(stream):
@@ -79,13 +82,13 @@ class FakeGpu:
             self.submit(compute)
             return self.can_capture or self.captured is None
 
-        shapes = {"pixels": (1, 64, 64, 3), "probability": (1, 64, 64)}
+        shapes = {"pixels": (1, 64, 64, 3), "probability": (1, 64, 64)} | ({"prompt": (1,)} if self.prompted else {})
         context = SimpleNamespace(set_tensor_address=self.addresses.__setitem__, execute_async_v3=execute)
         engine = SimpleNamespace(
-            num_io_tensors=2,
+            num_io_tensors=len(shapes),
             get_tensor_name=list(shapes).__getitem__,
             get_tensor_shape=shapes.get,
-            get_tensor_dtype={"pixels": np.uint8, "probability": np.float32}.get,
+            get_tensor_dtype={"pixels": np.uint8, "probability": np.float32, "prompt": np.int32}.get,
             create_execution_context=lambda: context,
         )
         return engine if plan in (b"right", b"wrong") else None
@@ -113,6 +116,12 @@ def test_frames_replay_one_graph_and_results_stay_the_callers(gpu, bright_model)
     del segmenter
     gc.collect()
     assert gpu.memory == {}
+
+
+def test_one_engine_and_one_graph_serve_every_prompt(gpu):
+    gpu.prompted, model = True, write_prompted_model(Path("m.onnx"))
+    owl, moth = (Segmenter(model, "tensorrt", prompt=prompt)(scene()).mask for prompt in ("owl", "moth"))
+    assert (owl.sum(), moth.sum(), gpu.builds) == (32 * 32, 128 * 64 - 32 * 32, 1)
 
 
 def test_an_engine_that_cannot_be_captured_still_runs(gpu, bright_model):

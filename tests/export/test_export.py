@@ -7,7 +7,6 @@ import torch
 
 from camoseg import CamosegError, Segmenter
 from deploy import shipped
-from deploy.engines.builder import has_tensorrt
 from deploy.model_file import open_model
 from deploy.parity import check_parity
 from export import tracing
@@ -15,9 +14,7 @@ from export.ship import weightless_graph
 from export.to_onnx import export_onnx
 from model.checkpoint import Checkpoint
 from model.data.dataset import labelled_photos
-from tests.helpers import has_gpu, iou
-
-needs_tensorrt = pytest.mark.skipif(not has_tensorrt(), reason="TensorRT is not installed")
+from tests.helpers import assert_follows_tensorrt_rules, has_gpu, iou, needs_tensorrt
 
 
 @pytest.fixture(scope="module", params=["fp32", "fp16"])
@@ -25,22 +22,6 @@ def exported(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("export") / f"{request.param}.onnx"
     export_onnx("default", path, request.param)
     return path
-
-
-def assert_follows_tensorrt_rules(model):
-    """TensorRT 10.3 is stricter than the builder that runs without a GPU."""
-    onnx.checker.check_model(model, full_check=True)
-    assert [(entry.domain, entry.version) for entry in model.opset_import] == [("", 20)]
-    graph = onnx.shape_inference.infer_shapes(model, strict_mode=True, data_prop=True).graph
-    values = [*graph.input, *graph.value_info, *graph.output]
-    assert all(dim.dim_value > 0 for value in values for dim in value.type.tensor_type.shape.dim)
-    assert [node.op_type for node in graph.node if "pixels" in node.input] == ["Cast"]
-    operators = {node.op_type for node in graph.node}
-    assert "LayerNormalization" in operators
-    assert not operators & {"DFT", "Pow", "Sqrt", "SplitToSequence", "If", "Loop"}
-    for node in (node for node in graph.node if node.op_type == "Resize"):
-        settings = {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
-        assert (settings["mode"], settings.get("antialias", 0)) == (b"linear", 0)
 
 
 def test_an_export_is_self_contained_and_describes_itself(exported):
@@ -98,10 +79,10 @@ def test_a_trained_run_exports_at_another_size_and_finds_its_objects(cli, traine
 def test_an_export_that_differs_from_pytorch_is_not_written(refused, trained_run, monkeypatch):
     trace = tracing.trace
 
-    def trace_another(checkpoint, info):
+    def trace_another(checkpoint, *arguments):
         other = Checkpoint.load(trained_run)
         other.network.decoder.predict_mask.bias.data += 0.5
-        return trace(other, info)
+        return trace(other, *arguments)
 
     monkeypatch.setattr(tracing, "trace", trace_another)
     assert "disagrees with PyTorch" in refused("export", trained_run, "--output", "m.onnx")

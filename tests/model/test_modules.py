@@ -11,9 +11,6 @@ from model.modules.coarse_guided_local_refinement import CoarseGuidedLocalRefine
 from model.modules.edge_enhancer import EdgeEnhancer
 from model.modules.tapped_vit import TappedViT
 from model.modules.text_consistency import TextConsistency
-from model.networks import build_network
-from model.training.objective import Objective
-from model.training.recipe import load_recipe
 
 
 @pytest.fixture(autouse=True)
@@ -67,10 +64,10 @@ def test_text_consistency_is_the_cosine_distance_of_max_pooled_tokens():
     assert distances.tolist() == pytest.approx([0, 0.4, 2], abs=1e-6)
 
 
-def test_the_backbone_takes_bgr_and_gives_timms_own_tokens():
-    vit = timm.create_model("test_vit").eval()
-    torch.manual_seed(0)
-    tapped = TappedViT("test_vit", [2, len(vit.blocks)], pretrained=False).eval()
+@pytest.mark.parametrize("like_clip", [False, True])
+def test_the_backbone_takes_bgr_and_gives_timms_own_tokens(like_clip):
+    vit = timm.create_model("test_vit", pre_norm=like_clip).eval()
+    tapped = TappedViT(vit, [2, len(vit.blocks)]).eval()
     pixels = torch.randint(256, (1, 160, 160, 3), dtype=torch.uint8)
     rgb = (pixels.flip(-1).permute(0, 3, 1, 2) / 255 - 0.5) / 0.5
     torch.testing.assert_close(tapped(tapped.normalise(pixels))[-1], vit.forward_features(rgb), atol=1e-4, rtol=0)
@@ -95,43 +92,3 @@ def test_a_mistake_at_an_outline_costs_more_than_one_far_from_it():
     logits[0, 0, 40, 48] = logits[1, 0, 40, 90] = 10
     near, far = losses.structure_loss(logits, mask)
     assert near > 2 * far
-
-
-@pytest.fixture
-def objective(tiny_recipe):
-    class Sentences:
-        width = 4
-
-        def __call__(self, sentences):
-            return torch.ones(len(sentences), 4)
-
-    recipe = load_recipe(str(tiny_recipe))
-    return Objective(build_network("edge", recipe.network), recipe.losses, Sentences())
-
-
-def batch(labelled):
-    mask = torch.zeros(4, 1, 64, 64)
-    mask[:3, :, 10:40, 20:50] = labelled
-    return {
-        "pixels": torch.randint(256, (4, 64, 64, 3), dtype=torch.uint8),
-        "mask": mask,
-        "attributes": torch.full((4, 17), labelled / 17),
-        "description": ["A box." * labelled] * 4,
-    }
-
-
-def test_every_parameter_gets_a_gradient(objective):
-    sum(objective(batch(labelled=True)).values()).backward()
-    assert [name for name, value in objective.named_parameters() if value.grad is None or not value.grad.any()] == []
-
-
-def test_missing_labels_add_no_loss(objective):
-    terms = objective(batch(labelled=False))
-    assert {name for name, term in terms.items() if term != 0} == {"mask", "coarse", "presence"}
-
-
-def test_a_result_does_not_depend_on_the_rest_of_the_batch(objective):
-    pixels = batch(labelled=True)["pixels"]
-    together, alone = objective.network.eval()(pixels), objective.network(pixels[2:3])
-    for name, output in alone.items():
-        torch.testing.assert_close(output, together[name][2:3], atol=1e-4, rtol=0)

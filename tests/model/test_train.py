@@ -109,7 +109,8 @@ def test_a_loss_that_is_not_finite_stops_the_run(cli, train, tiny_recipe):
 @pytest.mark.parametrize("name", RECIPES)
 def test_built_in_recipes_build_and_end_at_their_last_size(name):
     recipe = load_recipe(name)
-    network = build_network(recipe.architecture, recipe.network)
+    with torch.device("meta"):
+        network = build_network(recipe.architecture, recipe.network)
     for epochs in (1, 2, 50):
         sizes = recipe.epoch_sizes(epochs)
         assert (len(sizes), sizes[-1]) == (epochs, recipe.stages[-1].size)
@@ -120,10 +121,10 @@ def test_learning_rates_fall_with_depth_and_follow_the_schedule(tiny_recipe):
     recipe = load_recipe(str(tiny_recipe))
     network = build_network("edge", recipe.network)
     network.backbone.freeze(1)
-    optimiser = build_optimiser(Objective(network, recipe.losses), 3, recipe.optimiser)
+    optimiser = build_optimiser(Objective(network, recipe), 3, recipe.optimiser)
     assert sorted({group["lr"] for group in optimiser.param_groups}) == pytest.approx([8.5e-4, 1e-3, 1e-2])
     factors = []
     for step in range(5):
-        set_rates(optimiser, step, steps=5, warm_up=0.4)
+        set_rates(optimiser, step, 5, recipe.optimiser.model_copy(update={"warm_up": 0.4}))
         factors.append(optimiser.param_groups[0]["lr"] / optimiser.param_groups[0]["peak"])
     assert factors == pytest.approx([0.5, 1, 0.75, 0.5, 0.25])

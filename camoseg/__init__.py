@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from deploy.result import DetectedObject, Result
     from deploy.segmenter import Segmenter
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "draw_overlay", "explain", "run"]
 
 # Imported on first use, so that the command line starts without numpy, OpenCV and onnxruntime.

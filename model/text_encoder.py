@@ -34,7 +34,7 @@ class TextEncoder:
             raise CamosegError(f"{name}: cannot load the text encoder: {first_line(error)}") from error
         del self.clip.visual
         self.clip.to(device)
-        self.device = device
+        self.device = torch.device(device)
         self.tokenise = open_clip.get_tokenizer(architecture)
         self.context = min(context or self.tokenise.context_length, self.tokenise.context_length)
         self.known: dict[str, Tensor] = {}
@@ -45,7 +45,8 @@ class TextEncoder:
         for text in sentences:
             if text not in self.known:  # one at a time: an embedding must not depend on its batch
                 tokens = F.pad(self.tokenise([text], self.context), (0, self.tokenise.context_length - self.context))
-                self.known[text] = self.clip.encode_text(tokens.to(self.device))[0].float()
+                with torch.autocast(self.device.type, enabled=False):  # nor on whether training or export asks first
+                    self.known[text] = self.clip.encode_text(tokens.to(self.device))[0]
         return torch.stack([self.known[text] for text in sentences])
 
     def fits(self, prompt: str) -> bool:

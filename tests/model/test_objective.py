@@ -92,6 +92,14 @@ def test_missing_labels_add_no_loss(variant, changes, objects, expected, objecti
     assert {name for name, term in terms.items() if term != 0} == expected
 
 
+@pytest.mark.parametrize("variant", ["acumen", "lgsan"])
+def test_mixed_precision_gives_nearly_the_same_losses(variant, objective_of):
+    objective, samples = objective_of(variant).eval(), batch()
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = objective(samples)
+    torch.testing.assert_close(rounded, objective(samples), atol=0.02, rtol=0.05, check_dtype=False)
+
+
 def test_unlabelled_samples_do_not_dilute_a_loss(objective_of):
     objective, samples = objective_of("acumen").eval(), batch()
     samples["fixation"][1:], samples["attributes"][1:], samples["description"][1:] = 0, 0, [""] * 3

@@ -29,11 +29,11 @@ def open_backend(model: str | Path, backend: str, *, onnx: str | Path | None, in
             raise CamosegError(f"{engine}: put its ONNX file beside it, or name that with --onnx")
         return open_engine_file(engine, open_model(onnx or engine.with_suffix(".onnx"), "fp16"))
 
-    note = ""
+    note, source = "", open_model(model)
     for name, installed, start in (("tensorrt", has_tensorrt, open_tensorrt), ("cuda", has_cuda_provider, open_cuda)):
         if backend == name or (backend == "auto" and not int8 and installed()):
             try:
-                return start(open_model(model, "fp16"))
+                return start(open_model(model, "fp16") if source.weights_path else source)
             except BackendError as error:
                 if backend == name:
                     raise BackendError(f"the {name} backend cannot start: {error}") from error
@@ -41,6 +41,6 @@ def open_backend(model: str | Path, backend: str, *, onnx: str | Path | None, in
                     note = f"; {error}"
                 else:
                     log.warning("not using %s, which is installed but cannot start: %s", name, error)
-    cpu = open_cpu(open_model(model), int8)
+    cpu = open_cpu(source, int8)
     cpu.description += note
     return cpu

@@ -47,7 +47,7 @@ def has_cuda_provider() -> bool:
 def open_cuda(model: ModelFile) -> OnnxRuntimeBackend:
     if not has_cuda_provider():
         raise BackendError("this onnxruntime has no CUDA support; replace it with onnxruntime-gpu")
-    graph, size = model.read().SerializeToString(), model.info.input_size
+    graph, size = model.for_onnxruntime(), model.info.input_size
     try:
         if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed; since 1.21
             onnxruntime.preload_dlls()
@@ -67,7 +67,7 @@ def open_cpu(model: ModelFile, int8: bool | None = False) -> OnnxRuntimeBackend:
     try:
         if int8 or (int8 is None and model.weights_path):
             return _open_int8(model)
-        return OnnxRuntimeBackend(model.read().SerializeToString(), model.info, model.info.precision)
+        return OnnxRuntimeBackend(model.for_onnxruntime(), model.info, model.info.precision)
     except CamosegError:
         raise
     except Exception as error:

@@ -35,6 +35,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
         raise CamosegError("give --data, --empty or both")
     if arguments.json:
         inputs = [path for photo in photos for path in (photo.image_path, photo.mask_path) if path]
+        inputs += [arguments.data / "classes.csv"] if arguments.data else []
         InputGuard([*inputs, Path(arguments.model or "")]).check(arguments.json)
 
     if arguments.predictions:

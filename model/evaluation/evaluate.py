@@ -22,14 +22,15 @@ Prediction = tuple[np.ndarray | None, np.ndarray, bool]
 
 
 def class_prompts(photos: Sequence[Photo], classes: str) -> list[str | None]:
-    """Each photo's class, or a seeded draw from the data set's other classes. None for a photo without one."""
+    """Each photo's class, or a seeded draw from the data set's other classes. None for an empty scene."""
     names = [photo.class_name for photo in photos]
-    known = sorted(set(filter(None, names)))
-    if len(known) < (least := 1 if classes == "true" else 2):
-        root = photos[0].image_path.parent.parent
-        raise CamosegError(f"{root / 'classes.csv'}: --classes {classes} needs {least} or more classes here")
+    if unnamed := [photo.image_path for photo in photos if photo.mask_path and not photo.class_name]:
+        raise CamosegError(f"{unnamed[0]}: has no class in classes.csv ({len(unnamed)} missing in all)")
     if classes == "true":
         return names
+    known = sorted(set(filter(None, names)))
+    if len(known) == 1:
+        raise CamosegError(f"classes.csv has only the class {known[0]}, so there is no wrong one to draw")
     draw = random.Random(0)
     return [name and draw.choice([other for other in known if other != name]) for name in names]
 

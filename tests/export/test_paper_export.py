@@ -9,7 +9,7 @@ import onnx
 import pytest
 import torch
 
-from camoseg import Segmenter
+from camoseg import CamosegError, Segmenter
 from deploy.preprocess import preprocess
 from export.to_onnx import export_onnx
 from model.checkpoint import Checkpoint
@@ -92,10 +92,13 @@ def test_a_bad_prompt_is_one_line(prompt, cause, refused, paper_run):
     assert cause in refused("export", paper_run("lgsan"), "--prompt", prompt, "--output", "m.onnx")
 
 
-def test_eval_prompts_with_each_photos_class_or_a_wrong_one(cli, refused, data):
+def test_eval_prompts_with_each_photos_class_or_a_wrong_one(cli, data):
     photos = labelled_photos(data / "val", classes=True)
     assert class_prompts(photos, "true") == ["owl", "moth", "owl"]
     assert class_prompts(photos, "wrong") == ["moth", "owl", "moth"]
+
+    with pytest.raises(CamosegError, match="has no class"):
+        class_prompts(labelled_photos(data / "val"), "true")
 
     def mae(*options):
         assert cli("eval", "--data", data / "val", "--model", "m.onnx", "--json", "s.json", *options)[0] == 0

@@ -2,10 +2,6 @@
 
 import json
 
-import open_clip
-import torch
-from safetensors.torch import save_file
-
 COMMON = ["pretrained=false", "batch=4", "stages=[{size=64, epochs=20}]", "optimiser.head_rate=5e-3"]
 SHRUNK = {
     "acumen": ['network={backbone="test_vit", taps=[1, 2, 3], width=16, heads=2, feed_forward=32, mask_width=16}'],
@@ -27,6 +23,10 @@ def train_command(recipe, text_tower, *more):
 
 def write_text_tower(folder):
     """A random CLIP in open_clip's format, as wide as timm's test_vit gives."""
+    import open_clip  # the wheel is tested without these
+    import torch
+    from safetensors.torch import save_file
+
     config = {
         "embed_dim": 1000,
         "vision_cfg": {"image_size": 32, "patch_size": 16, "width": 8, "head_width": 8, "layers": 1},

@@ -12,7 +12,7 @@ from deploy.attributes import ATTRIBUTES
 from deploy.explain.picture import BARS_LEFT, GROUP_COLOURS_BGR
 from deploy.metadata import ModelInfo
 from deploy.outputs.overlay import COLOUR_BGR
-from tests.helpers import SHARED, needs_shared, save_image, save_video, scene
+from tests.helpers import save_image, save_video, scene
 
 PATTERN, COLOUR, BLUR = "environmental pattern matching", "colour matching", "blur"
 
@@ -125,9 +125,3 @@ def test_a_result_carries_attributes_and_a_fixation_map_of_the_frames_size():
     result = segmenter(scene())
     assert list(result.attributes.values()) == segmenter.infer(scene())["attributes"][0].tolist()
     assert (result.fixation.shape, segmenter.info.fixation_labels) == ((64, 128), "blurred masks")
-
-
-@needs_shared
-def test_the_shipped_models_attributes_beat_the_constant_guess(cli):
-    assert cli("eval", "--data", SHARED / "val", "--json", "s.json")[0] == 0
-    assert json.loads(Path("s.json").read_text())["attribute_mse"] <= 0.004

@@ -16,7 +16,7 @@ class Network(nn.Module):
     """
 
     backbone: Backbone  # the pretrained part that training tunes
-    width: int
+    width: int = 0  # of `tokens`; 0 if it gives none
     extras: tuple[str, ...] = ()  # which of presence, attributes and fixation it gives
     prompt_width: int = 0  # if not 0, it also takes a prompt's embedding, B x prompt_width
     loss_stride: int = 1  # the losses compare maps at the input's size over this

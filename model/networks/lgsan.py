@@ -64,7 +64,6 @@ class LgsanNetwork(Network):
         pretrained: bool = False,
     ) -> None:
         super().__init__()
-        self.width = width
         self.backbone = pyramid = PyramidBackbone(backbone, pretrained=pretrained)
         self.language = None
         if language:

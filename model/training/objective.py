@@ -32,7 +32,7 @@ class Objective(nn.Module):
         super().__init__()
         self.network, self.recipe, self.text_encoder = network, recipe, text_encoder
         self.consistency = None
-        if text_encoder and recipe.losses.text:
+        if text_encoder and recipe.losses.text and network.width:
             self.consistency = TextConsistency(network.width, text_encoder.width, recipe.text_projection)
 
     def forward(self, batch: dict[str, Any]) -> dict[str, Tensor]:
@@ -61,7 +61,7 @@ class Objective(nn.Module):
         if (shares := outputs.get("attributes")) is not None:
             target = batch["attributes"]
             terms["attributes"] = _labelled_mean(losses.attribute_loss(shares, target), target.sum(1) > 0)
-        if self.text_encoder and self.consistency and "tokens" in outputs:
+        if self.text_encoder and self.consistency:
             distance = self.consistency(outputs["tokens"], self.text_encoder(batch["description"]))
             terms["text"] = _labelled_mean(distance, present.new_tensor(list(map(bool, batch["description"]))))
         return {name: getattr(self.recipe.losses, name) * term for name, term in terms.items()}

@@ -4,16 +4,19 @@ import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-
-import onnx
-from google.protobuf.message import DecodeError
+from typing import TYPE_CHECKING
 
 from deploy import shipped
 from deploy.errors import CamosegError
 from deploy.files import require_file
 from deploy.metadata import ModelInfo
+from deploy.onnx_metadata import read_metadata
+
+if TYPE_CHECKING:
+    import onnx
 
 ENGINE_SUFFIXES = (".engine", ".plan", ".trt")
+NOT_ONNX = "not an ONNX model, or a damaged one"
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,9 @@ class ModelFile:
     info: ModelInfo
     weights_path: Path | None = None
 
-    def read(self) -> onnx.ModelProto:
+    def read(self) -> "onnx.ModelProto":
         """The whole, self-contained model."""
-        model = _parse(self.path)
+        model = read_onnx(self.path)
         return shipped.fill_weights(model, self.weights_path) if self.weights_path else model
 
     def for_onnxruntime(self) -> bytes | Path:
@@ -37,30 +40,46 @@ class ModelFile:
     @cached_property
     def digest(self) -> str:
         """Names the content, for caches."""
-        digest = hashlib.sha256(self.path.read_bytes())
-        if self.weights_path:
-            digest.update(self.weights_path.read_bytes())
+        digest = hashlib.sha256()
+        for path in filter(None, (self.path, self.weights_path)):
+            with path.open("rb") as file:
+                while block := file.read(1 << 20):
+                    digest.update(block)
         return digest.hexdigest()
 
 
-def _parse(path: Path) -> onnx.ModelProto:
+def read_onnx(path: Path) -> "onnx.ModelProto":
+    import onnx  # slow to import, and not needed once the caches exist
+    from google.protobuf.message import DecodeError
+
     try:
-        return onnx.load_model_from_string(require_file(path).read_bytes())
-    except DecodeError as error:
-        raise CamosegError(f"{path}: not an ONNX model, or a damaged one") from error
+        return onnx.load_model(require_file(path), format="protobuf")
+    except (DecodeError, onnx.checker.ValidationError) as error:
+        raise CamosegError(f"{path}: {NOT_ONNX}") from error
 
 
 def is_engine(model: str | Path) -> bool:
     return Path(model).suffix.lower() in ENGINE_SUFFIXES
 
 
+def is_checkpoint(model: str | Path) -> bool:
+    """A checkpoint's file, or a run's folder."""
+    path = Path(model)
+    return model not in shipped.SHIPPED_MODELS and (
+        path.suffix == ".safetensors" or (path / "model.safetensors").is_file()
+    )
+
+
 def open_model(model: str | Path, shipped_precision: str = "fp32") -> ModelFile:
     """A shipped model by name, in `shipped_precision`, or an ONNX file as it is written."""
     is_shipped = model in shipped.SHIPPED_MODELS
     path = shipped.graph_path(str(model), shipped_precision) if is_shipped else Path(model)
-    if path.suffix == ".safetensors" or (path / "model.safetensors").is_file():
+    if is_checkpoint(model):
         raise CamosegError(f"{path}: is a checkpoint; make an ONNX file from it with camoseg export")
     if not path.suffix and not path.exists():
         raise CamosegError(f"{path}: no such model; give a file or one of: {', '.join(shipped.SHIPPED_MODELS)}")
-    info = ModelInfo.from_metadata({entry.key: entry.value for entry in _parse(path).metadata_props}, path)
-    return ModelFile(str(model), path, info, shipped.WEIGHTS if is_shipped else None)
+    try:
+        metadata = read_metadata(require_file(path))
+    except ValueError as error:
+        raise CamosegError(f"{path}: {NOT_ONNX}") from error
+    return ModelFile(str(model), path, ModelInfo.from_metadata(metadata, path), shipped.WEIGHTS if is_shipped else None)

@@ -1,6 +1,6 @@
 """From a network's outputs to objects in the frame's own pixels."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -12,12 +12,14 @@ from deploy.attributes import ATTRIBUTES
 PIXEL_THRESHOLD = 0.5
 MIN_AREA_SHARE = 0.0005  # of the frame: a quarter of one backbone patch, below which a blob is noise
 
+Box = tuple[int, int, int, int]
+
 
 @dataclass(frozen=True)
 class DetectedObject:
     """One connected region. `frame[y0:y1, x0:x1]` is its box; `area` counts its pixels."""
 
-    box: tuple[int, int, int, int]
+    box: Box
     area: int
     score: float
 
@@ -53,18 +55,23 @@ def make_result(outputs: Mapping[str, np.ndarray], size_hw: tuple[int, ...], thr
     if presence < threshold:
         return result
 
-    likely = (probability > PIXEL_THRESHOLD).view(np.uint8)
-    left, top, span_x, span_y = cv2.boundingRect(likely)
-    if not span_x:
-        return result
-    _, labels, stats, _ = cv2.connectedComponentsWithStats(likely[top : top + span_y, left : left + span_x])
-    for label in 1 + np.flatnonzero(stats[1:, cv2.CC_STAT_AREA] >= MIN_AREA_SHARE * height * width):
-        x, y, box_width, box_height, area = stats[label].tolist()
-        region = labels[y : y + box_height, x : x + box_width] == int(label)
-        x0, y0, x1, y1 = left + x, top + y, left + x + box_width, top + y + box_height
-        score = presence * cv2.mean(probability[y0:y1, x0:x1], region.view(np.uint8))[0]
+    for (x0, y0, x1, y1), region in _regions(probability > PIXEL_THRESHOLD, MIN_AREA_SHARE * height * width):
+        score = presence * cv2.mean(probability[y0:y1, x0:x1], region)[0]
         if score >= threshold:
-            mask[y0:y1, x0:x1] |= region
-            objects.append(DetectedObject((x0, y0, x1, y1), area, score))
+            mask[y0:y1, x0:x1] |= region.view(bool)
+            objects.append(DetectedObject((x0, y0, x1, y1), cv2.countNonZero(region), score))
     objects.sort(key=lambda found: -found.score)
     return result
+
+
+def _regions(likely: np.ndarray, min_area: float) -> Iterator[tuple[Box, np.ndarray]]:
+    """Each connected region's box, and its pixels there as 0 and 1. Filling outlines is far quicker than labelling."""
+    outlines, links = cv2.findContours(likely.view(np.uint8), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    for index, outline in enumerate(outlines):
+        x, y, width, height = cv2.boundingRect(outline)
+        is_hole = links[0, index, 3] >= 0
+        if not is_hole and width * height >= min_area:
+            region = np.zeros((height, width), np.uint8)
+            cv2.drawContours(region, outlines, index, (1,), cv2.FILLED, hierarchy=links, maxLevel=1, offset=(-x, -y))
+            if cv2.countNonZero(region) >= min_area:
+                yield (x, y, x + width, y + height), region

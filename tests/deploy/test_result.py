@@ -74,3 +74,17 @@ def test_overlay_marks_the_objects_and_leaves_the_frame_alone():
     assert overlay[24, 80].tolist() == [110, 60, 124]
     assert (overlay[80:, 40:] == 80).all()
     assert (frame == 80).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_objects_are_exactly_the_connected_regions_even_with_holes_islands_and_thin_parts(seed):
+    rng = np.random.default_rng(seed)
+    grain = rng.integers(4, 41)
+    probability = cv2.resize(rng.random((grain, grain), np.float32) ** rng.uniform(0.5, 1.5), (40, 40))
+    if seed % 2:
+        probability[:] = np.where(np.hypot(*np.mgrid[-20:20, -20:20]) // rng.integers(1, 6) % 2, probability, 0.9)
+    result = make_result({"probability": probability[None]}, (40, 40), 0)
+    count, labels = cv2.connectedComponents((probability > 0.5).astype(np.uint8))
+    expected = [((labels == n).sum(), probability[labels == n].mean()) for n in range(1, count)]
+    np.testing.assert_array_equal(result.mask, labels > 0)
+    np.testing.assert_allclose(sorted((found.area, found.score) for found in result.objects), sorted(expected), 1e-5)

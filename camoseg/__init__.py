@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from calibration.int8 import calibrate
     from deploy.errors import CamosegError
     from deploy.explain.photos import explain
     from deploy.outputs.overlay import draw_overlay
@@ -11,8 +12,8 @@ if TYPE_CHECKING:
     from deploy.result import DetectedObject, Result
     from deploy.segmenter import Segmenter
 
-__version__ = "0.2.0"
-__all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "draw_overlay", "explain", "run"]
+__version__ = "0.3.0"
+__all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "calibrate", "draw_overlay", "explain", "run"]
 
 # Imported on first use, so that the command line starts without numpy, OpenCV and onnxruntime.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "DetectedObject": "deploy.result",
     "Result": "deploy.result",
     "Segmenter": "deploy.segmenter",
+    "calibrate": "calibration.int8",
     "draw_overlay": "deploy.outputs.overlay",
     "explain": "deploy.explain.photos",
     "run": "deploy.pipeline",

@@ -13,7 +13,11 @@ COMMANDS = {
     "train": ("model.train", "train a model from a recipe"),
     "eval": ("model.eval", "score a model, or saved predictions, against masks"),
     "export": ("export.to_onnx", "write a model as an ONNX file"),
+    "calibrate": ("calibration.calibrate", "make an ONNX file INT8, for TensorRT"),
     "build": ("export.to_engine", "build a TensorRT engine from an ONNX file"),
+    "compare": ("calibration.compare", "check that a model or engine gives another's masks"),
+    "bench": ("benchmark.bench", "time each stage on each backend"),
+    "doctor": ("deploy.doctor.__main__", "say what is wrong with this install, and how to fix it"),
 }
 
 

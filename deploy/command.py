@@ -22,8 +22,10 @@ def positive_int(text: str) -> int:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     """The arguments of `Segmenter`; `model_options` reads them back."""
     group = parser.add_argument_group("model")
-    group.add_argument("--model", metavar="M", help="default, fast, or an .onnx or .engine file")
-    group.add_argument("--backend", metavar="B", default="auto", help="auto (the default), tensorrt, cuda or cpu")
+    group.add_argument("--model", metavar="M", help="default, fast, an .onnx or .engine file, or a run")
+    group.add_argument(
+        "--backend", metavar="B", default="auto", help="auto (the default), tensorrt, cuda, cpu, torch or torch-eager"
+    )
     group.add_argument("--threshold", metavar="T", type=float, help="report objects from this score, 0 to 1")
     group.add_argument("--prompt", metavar="TEXT", help="one of the prompts that the model was exported with")
     group.add_argument("--onnx", metavar="M", help="the model that an engine was built from, if not beside it")

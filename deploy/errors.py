@@ -13,6 +13,10 @@ class NoGpuError(BackendError):
     """There is no NVIDIA GPU, or no driver for it."""
 
 
+class ForeignEngineError(BackendError):
+    """An engine is for another GPU or TensorRT version, or is damaged; TensorRT does not tell these apart."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits into a one-line message."""
     lines = str(getattr(error, "strerror", None) or error).strip().splitlines()

@@ -12,8 +12,9 @@ from deploy.preprocess import preprocess
 from deploy.shipped import SAMPLE
 from deploy.sources.video import decode_video
 
-# Every output lies in 0..1. The loose bound allows for FP16 and TF32 rounding; a broken graph misses it by far.
-EXACT, ROUNDED = 0.002, 0.05
+# Every output lies in 0..1. ROUNDED allows for FP16 and TF32. In INT8, rounding flips values by whole steps, which
+# moves an outline: two right runs differ by up to 0.25. A broken graph misses either by far.
+EXACT, ROUNDED, QUANTISED = 0.002, 0.05, 0.5
 
 
 def sample_inputs(info: ModelInfo) -> list[tuple[np.ndarray, int]]:

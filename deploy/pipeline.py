@@ -1,24 +1,23 @@
-"""Sources to outputs. Decoding, inference and writing each have a thread."""
+"""Sources to outputs. Decoding, inference, finding objects and writing each have threads of their own."""
 
 import logging
-import signal
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from deploy.errors import CamosegError, first_line
 from deploy.files import InputGuard
+from deploy.interrupts import on_interrupt
 from deploy.outputs import file_sinks, new_output_folder
-from deploy.prefetch import Prefetch
-from deploy.result import make_result
+from deploy.prefetch import Prefetch, in_lanes
+from deploy.result import Result, make_result
 from deploy.segmenter import Segmenter
 from deploy.sources import camera_source, file_sources
 from deploy.sources.base import Frame, Source
@@ -49,6 +48,7 @@ def run(
     json: str | Path | None = None,
     view: bool = False,
     port: int = 0,
+    max_frames: int | None = None,
     **model_options: Any,
 ) -> Summary:
     """Segment files or a camera, as `camoseg run` does. `model_options` are the arguments of `Segmenter`.
@@ -85,11 +85,12 @@ def run(
             stack.callback(sink.close)
 
         start = time.monotonic()
-        inferred = stack.enter_context(closing(Prefetch(infer_frames(chain([first], frames), segmenter), depth)))
+        wanted = islice(chain([first], frames), max_frames)
+        results = stack.enter_context(closing(Prefetch(segment_frames(wanted, segmenter, depth), 1)))
         stack.callback(frames.close)  # early, so that the inference thread is not left waiting for a frame
-        stack.enter_context(_on_interrupt(lambda: _stop(frames, summary)))
-        for frame, outputs in tqdm(inferred, total=_count_frames(sources), unit="frame", disable=None, leave=False):
-            result = make_result(outputs, frame.image.shape, segmenter.threshold)
+        stack.enter_context(on_interrupt(lambda: _stop(frames, summary)))  # ends the input, so every output is whole
+        total = min(filter(None, (_count_frames(sources), max_frames)), default=None)
+        for frame, result in tqdm(results, total=total, unit="frame", disable=None, leave=False):
             for sink in sinks:
                 sink.write(frame, result)
             summary.frames += 1
@@ -118,11 +119,14 @@ def read_frames(sources: Sequence[Source], failures: list[str]) -> Generator[Fra
                 log.error("error: %s", message)
 
 
-def infer_frames(
-    frames: Iterable[Frame], segmenter: Segmenter
-) -> Generator[tuple[Frame, dict[str, np.ndarray]], None, None]:
-    for frame in frames:
-        yield frame, segmenter.infer(frame.image)
+def segment_frames(
+    frames: Iterator[Frame], segmenter: Segmenter, depth: int = QUEUE_DEPTH
+) -> Generator[tuple[Frame, Result], None, None]:
+    """In order. The backend has as many frames at once as it has lanes, and works ahead of the caller."""
+    inferring = in_lanes(lambda frame: segmenter.infer(frame.image), frames, segmenter.network.lanes)
+    with closing(Prefetch(inferring, depth)) as inferred:
+        for frame, outputs in inferred:
+            yield frame, make_result(outputs.result(), frame.image.shape, segmenter.threshold)
 
 
 def _count_frames(sources: Sequence[Source]) -> int | None:
@@ -143,27 +147,3 @@ def _count_frames(sources: Sequence[Source]) -> int | None:
 def _stop(frames: Prefetch[Frame], summary: Summary) -> None:
     summary.interrupted = True
     threading.Thread(target=frames.close, daemon=True).start()  # a signal handler must not wait on a lock
-
-
-@contextmanager
-def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
-    """Let Ctrl-C and SIGTERM end the input instead of breaking into a write, so that every output is whole.
-
-    A second signal acts as it usually does.
-    """
-
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
-    def handle(*_: object) -> None:
-        restore()
-        stop()
-
-    on_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main_thread else ()
-    previous = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield
-    finally:
-        restore()

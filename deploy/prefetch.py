@@ -2,11 +2,13 @@
 
 import threading
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
+Value = TypeVar("Value")
 
 
 class Prefetch(Generic[Item]):
@@ -56,3 +58,15 @@ class Prefetch(Generic[Item]):
             self._closed = True
             self._changed.notify_all()
         self._thread.join(timeout=5)
+
+
+def in_lanes(
+    work: Callable[[Item], Value], items: Iterator[Item], lanes: int
+) -> Generator[tuple[Item, Future[Value]], None, None]:
+    """Start `work` on each item, `lanes` at a time. An item is taken only once a lane is free, so none goes stale."""
+    free = threading.Semaphore(lanes)
+    with ThreadPoolExecutor(lanes) as pool:
+        while free.acquire() and (item := next(items, None)) is not None:
+            future = pool.submit(work, item)
+            future.add_done_callback(lambda _: free.release())
+            yield item, future

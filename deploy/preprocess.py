@@ -1,9 +1,17 @@
-"""From a frame to the network's input. Training, calibration and inference all use this."""
+"""From a frame to the network's input. Training, calibration and inference all use this.
+
+deploy/engines/resize.cu computes the same on the GPU.
+"""
 
 import math
 
 import cv2
 import numpy as np
+
+
+def count_halvings(frame: np.ndarray, size: int) -> int:
+    shrink = math.sqrt(frame.shape[0] * frame.shape[1]) / size
+    return min(max(round(math.log2(shrink)), 0), 2)
 
 
 def preprocess(frame: np.ndarray, size: int) -> np.ndarray:
@@ -12,8 +20,7 @@ def preprocess(frame: np.ndarray, size: int) -> np.ndarray:
     A bilinear resize to 2 or 4 times the size, then exact halvings, suppresses aliasing almost as well as
     `INTER_AREA` at a fraction of its cost, and the cost stops growing with the frame.
     """
-    shrink = math.sqrt(frame.shape[0] * frame.shape[1]) / size
-    halvings = min(max(round(math.log2(shrink)), 0), 2)
+    halvings = count_halvings(frame, size)
     side = size << halvings
     pixels = cv2.resize(frame, (side, side), interpolation=cv2.INTER_LINEAR)
     for _ in range(halvings):

@@ -4,7 +4,7 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from deploy.command import add_model_options, execute, model_options
+from deploy.command import add_model_options, execute, model_options, positive_int
 from deploy.shipped import SAMPLE
 
 
@@ -17,6 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("sources", metavar="SOURCE", nargs="*", help="an image, a video, or a folder of them")
     parser.add_argument("--camera", metavar="N", type=int, help="a camera's number, usually 0")
     parser.add_argument("--sample", action="store_true", help="the short video that comes with camoseg")
+    parser.add_argument("--max-frames", metavar="N", type=positive_int, help="stop after this many frames")
     outputs = parser.add_argument_group("outputs")
     outputs.add_argument("--output", metavar="PATH", help="the overlay: an image or .mp4 file, or a folder")
     outputs.add_argument("--masks", metavar="DIR", help="one PNG per frame")
@@ -38,6 +39,7 @@ def _run(arguments: argparse.Namespace) -> int:
         json=arguments.json,
         view=arguments.view,
         port=arguments.port,
+        max_frames=arguments.max_frames,
         **model_options(arguments),
     )
     if summary.failures:

@@ -10,7 +10,6 @@ from deploy.backends import open_backend
 from deploy.errors import CamosegError
 from deploy.images import read_image
 from deploy.metadata import plain_prompt
-from deploy.preprocess import preprocess
 from deploy.result import Result, make_result
 
 log = logging.getLogger("camoseg")
@@ -19,10 +18,11 @@ log = logging.getLogger("camoseg")
 class Segmenter:
     """Finds camouflaged objects. One instance may be called from several threads.
 
-    `model` is "default", "fast", or the path of an ONNX file or a TensorRT engine.
-    `backend` is "auto", "tensorrt", "cuda" or "cpu". One that is named and cannot start raises `CamosegError`.
+    `model` is "default", "fast", or the path of an ONNX file, a TensorRT engine, a checkpoint or a run.
+    `backend` is "auto", "tensorrt", "cuda", "cpu", "torch" or "torch-eager". One that is named and cannot start
+    raises `CamosegError`.
     `threshold` replaces the model's own least score for an object.
-    `prompt` is one of those that the model was exported with; by default the first.
+    `prompt` is one of those that the model was exported with; by default the first. A checkpoint takes any.
     `onnx` is the model that an engine was built from, where that does not lie beside it.
     `int8` turns INT8 matrix products on the CPU on or off; by default only the shipped models use them.
     """
@@ -40,14 +40,14 @@ class Segmenter:
         if threshold is not None and not 0 <= threshold <= 1:
             raise CamosegError(f"the threshold must be from 0 to 1, not {threshold}")
         self._name = str(model)
-        self._backend = open_backend(model, backend, onnx=onnx, int8=int8)
-        self.backend = self._backend.name
-        self.info = self._backend.info
+        self.network = open_backend(model, backend, onnx=onnx, int8=int8, prompt=prompt)
+        self.backend = self.network.name
+        self.info = self.network.info
         self.threshold = self.info.threshold if threshold is None else threshold
         self.prompt = self.info.prompt if prompt is None else self.info.prompts[self.prompt_index(prompt)]
         looking_for = f", prompt {self.prompt!r}" if self.prompt else ""
         self.description = (
-            f"model {model} at {self.info.input_size} px{looking_for}, backend {self._backend.description}"
+            f"model {model} at {self.info.input_size} px{looking_for}, backend {self.network.description}"
         )
         log.info("%s", self.description)
 
@@ -71,7 +71,7 @@ class Segmenter:
         """The network's raw outputs for a BGR image, at the network's size."""
         prompt = self.prompt if prompt is None else prompt
         index = 0 if prompt is None else self.prompt_index(prompt)
-        outputs = self._backend(preprocess(image, self.info.input_size)[None], index)
+        outputs = self.network.infer(image, index)
         if not np.isfinite(outputs["probability"]).all():  # would otherwise read as "nothing there"
             raise CamosegError(f"{self.description}: the output is not finite; the model is damaged or overflows")
         return outputs

@@ -1,39 +1,58 @@
 """Build a plain, strongly typed TensorRT engine from an ONNX file. Its precision is the file's."""
 
 import argparse
+import shlex
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from deploy.command import execute, log
+from deploy.command import execute, log, positive_int
+from deploy.engines import WORKSPACE
 from deploy.errors import CamosegError, NoGpuError
 from deploy.files import InputGuard, write_atomically
 
 
-def build_engine(model: str | Path, output: Path) -> bool:
-    """Write the engine, and return whether there was a GPU to compare it with onnxruntime on."""
+def build_engine(
+    model: str | Path,
+    output: str | Path,
+    *,
+    workspace: int = WORKSPACE,
+    timing_cache: Path | None = None,
+    trtexec: Path | None = None,
+) -> bool:
+    """Write the engine, and return whether it could be compared with onnxruntime, which takes a GPU."""
     from deploy.backends.tensor_rt import start_checked
-    from deploy.engines.builder import load_tensorrt
+    from deploy.engines.builder import has_tensorrt, load_tensorrt
     from deploy.engines.cuda import Device
+    from deploy.engines.trtexec import Trtexec, trtexec_arguments
     from deploy.model_file import ENGINE_SUFFIXES, is_engine, open_model
 
-    source = open_model(model, "fp16")
-    InputGuard([source.path]).check(output)
+    source, output = open_model(model, "fp16"), Path(output)
+    InputGuard([source.path]).check_all(filter(None, (output, timing_cache)))
     if not is_engine(output):
         raise CamosegError(f"{output}: the output must end in one of {', '.join(ENGINE_SUFFIXES)}")
-    tensorrt = load_tensorrt()
-    plan = tensorrt.build(source)
+    if timing_cache and timing_cache.suffix != ".cache":  # TensorRT takes any file for an empty one, and replaces it
+        raise CamosegError(f"{timing_cache}: a timing cache must end in .cache")
+    builder = Trtexec(trtexec) if trtexec else load_tensorrt()
     try:
-        device = Device()
+        device = Device() if has_tensorrt() else None
     except NoGpuError:  # TensorRT for RTX builds without one
         device = None
+
+    if not source.weights_path:  # a shipped model is no file that trtexec could read
+        arguments = trtexec_arguments(builder.major, source.path, output, workspace, timing_cache)
+        log.info("the same build in trtexec's terms: %s", shlex.join([builder.program, *arguments]))
+    graph = source.read().SerializeToString()
+    if isinstance(builder, Trtexec):
+        log.info("building with %s; this can take minutes", builder.version)
+        plan = builder.build(graph, source.name, workspace, timing_cache)
+    else:
+        plan = builder.build(graph, source.name, workspace, timing_cache, digest=source.digest, device=device)
     if device:
         start_checked(plan, source, device, f"{output}: not written")
     write_atomically(output, plan)
-    checked = (
-        "it matches onnxruntime" if device else "not checked, as there is no GPU here; it is checked when it loads"
-    )
-    log.info("wrote %s (%s, %s); %s", output, source.info.precision, tensorrt.version, checked)
+    checked = "it matches onnxruntime" if device else "not checked, as it cannot run here; it is checked when it loads"
+    log.info("wrote %s (%s, %s); %s", output, source.info.precision, builder.version, checked)
     return device is not None
 
 
@@ -41,6 +60,17 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="camoseg build", description=__doc__)
     parser.add_argument("model", metavar="X.onnx", help="an exported model; or default or fast, built in FP16")
     parser.add_argument("--output", metavar="X.engine", type=Path, required=True)
+    parser.add_argument(
+        "--workspace",
+        metavar="MIB",
+        type=positive_int,
+        default=WORKSPACE,
+        help="the most scratch memory that a layer may take (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--timing-cache", metavar="X.cache", type=Path, help="keep kernel timings here (default: in camoseg's cache)"
+    )
+    parser.add_argument("--trtexec", metavar="PROGRAM", type=Path, help="build with this trtexec")
     return execute(parser, _build, argv)
 
 

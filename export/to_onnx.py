@@ -3,7 +3,6 @@
 import argparse
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from deploy import shipped
@@ -14,30 +13,36 @@ from deploy.files import write_atomically
 
 def export_onnx(
     run: str | Path,
-    output: Path,
+    output: str | Path,
     precision: str = "fp32",
     size: int | None = None,
     prompt: str | Sequence[str] | None = None,
-) -> float:
-    """Export a run's folder, a checkpoint file or a shipped model. Returns the largest difference from PyTorch."""
+) -> None:
+    """Export a run's folder, a checkpoint file or a shipped model."""
     from deploy.model_file import open_model
-    from export.prompts import encode_prompts
-    from export.tracing import describe, finish, trace, verify
-    from model.checkpoint import Checkpoint
 
-    if output.suffix.lower() != ".onnx":
+    if Path(output).suffix.lower() != ".onnx":
         raise CamosegError(f"{output}: the output must end in .onnx")
-    if run in shipped.SHIPPED_MODELS:
-        checkpoint = replace(Checkpoint.load(shipped.WEIGHTS), info=open_model(run).info)
+    texts = [prompt] if isinstance(prompt, str) else prompt or []
+    ready = open_model(run, precision) if run in shipped.SHIPPED_MODELS else None
+    if ready and not texts and size in (None, ready.info.input_size):  # traced and compared before it was shipped
+        from onnx.helper import set_model_props
+
+        model, info, checked = ready.read(), ready.info, ""
+        set_model_props(model, info.to_metadata())
     else:
-        checkpoint = Checkpoint.load(Path(run))
-    prompts, embeddings = encode_prompts(checkpoint, [prompt] if isinstance(prompt, str) else prompt or [], str(run))
-    info = describe(checkpoint, precision, size, prompts)
-    model = finish(trace(checkpoint, info, embeddings).model_proto, info)
-    difference = verify(model, checkpoint, info, f"{output}: not written", embeddings)
-    write_atomically(output, model.SerializeToString())
-    log.info("wrote %s (%s, %d px); it is within %.1e of PyTorch", output, precision, info.input_size, difference)
-    return difference
+        from export.tracing import describe, finish, trace, verify
+        from model.checkpoint import Checkpoint
+        from model.prompting import encode_prompts
+
+        checkpoint = Checkpoint.open(run)
+        prompts, embeddings = encode_prompts(checkpoint, texts, str(run))
+        info = describe(checkpoint, precision, size, prompts)
+        model = finish(trace(checkpoint, info, embeddings).model_proto, info)
+        difference = verify(model, checkpoint, info, f"{output}: not written", embeddings)
+        checked = f"; it is within {difference:.1e} of PyTorch"
+    write_atomically(Path(output), model.SerializeToString())
+    log.info("wrote %s (%s, %d px)%s", output, precision, info.input_size, checked)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,10 +60,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from export.prompts import data_set_prompts
-
     options = vars(arguments)
     if root := options.pop("prompts_from"):
+        from model.prompting import data_set_prompts
+
         options["prompt"] += data_set_prompts(root)
     export_onnx(**options)
 

@@ -1,7 +1,7 @@
 """A checkpoint: one safetensors file of a network's weights, with its plain configuration in the header."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +9,11 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 
+from deploy import shipped
 from deploy.errors import CamosegError, first_line
 from deploy.files import require_file, write_atomically
 from deploy.metadata import ModelInfo
+from deploy.model_file import open_model
 from model.networks import Network, build_network
 
 CHECKPOINT_NAME = "model.safetensors"
@@ -31,6 +33,13 @@ class Checkpoint:
         }
         header = {"network": json.dumps(self.settings), "text_encoder": json.dumps(self.text_encoder)}
         write_atomically(path, save(tensors, self.info.to_metadata() | header))
+
+    @classmethod
+    def open(cls, model: str | Path) -> "Checkpoint":
+        """A shipped model by name, or else what `load` takes."""
+        if model in shipped.SHIPPED_MODELS:
+            return replace(cls.load(shipped.WEIGHTS), info=open_model(model).info)
+        return cls.load(Path(model))
 
     @classmethod
     def load(cls, path: Path) -> "Checkpoint":

@@ -7,7 +7,7 @@ import pytest
 os.environ["OPENCV_LOG_LEVEL"] = "OFF"  # the commands set it too, but OpenCV reads it only when it is imported
 
 from camoseg.__main__ import main
-from tests import helpers, papers
+from tests import fake_gpu, helpers, papers
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,7 +21,7 @@ def _own_folder(tmp_path, monkeypatch):
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu") and not helpers.has_gpu():
+    if item.get_closest_marker("gpu") and not helpers.HAS_GPU:
         pytest.skip("no NVIDIA GPU")
 
 
@@ -49,6 +49,23 @@ def refused(cli):
         return lines[0]
 
     return call
+
+
+@pytest.fixture(scope="session")
+def kernel_on_the_cpu(tmp_path_factory):
+    return fake_gpu.compile_kernel_for_the_cpu(tmp_path_factory.mktemp("kernel"))
+
+
+@pytest.fixture
+def gpu(monkeypatch, tmp_path, kernel_on_the_cpu):
+    fake = fake_gpu.FakeGpu(kernel_on_the_cpu)
+    monkeypatch.setattr("deploy.engines.cuda.load_driver", lambda: fake)
+    monkeypatch.setattr("deploy.engines.runner.load_tensorrt", lambda: fake)
+    monkeypatch.setattr("deploy.backends.tensor_rt.load_tensorrt", lambda: fake)
+    monkeypatch.setattr("deploy.backends.has_tensorrt", lambda: True)
+    monkeypatch.setattr("deploy.backends.has_cuda_provider", lambda: False)
+    monkeypatch.setenv("CAMOSEG_CACHE", str(tmp_path / "cache"))
+    return fake
 
 
 @pytest.fixture(scope="session")

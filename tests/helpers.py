@@ -11,21 +11,26 @@ import onnx
 import pytest
 
 from deploy.engines.builder import has_tensorrt
-from deploy.engines.cuda import Device
+from deploy.engines.cuda import Device, Stream
+from deploy.engines.resize import Resizer
 from deploy.errors import BackendError
 from deploy.metadata import ModelInfo
+from deploy.preprocess import preprocess
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the data sets are not beside the checkout")
 needs_tensorrt = pytest.mark.skipif(not has_tensorrt(), reason="TensorRT is not installed")
 
 
-def has_gpu():
+def _has_gpu():
     try:
         Device()
     except BackendError:
         return False
     return True
+
+
+HAS_GPU = _has_gpu()
 
 
 def write_brightness_model(path, threshold=0.5):
@@ -86,9 +91,9 @@ def save_image(path, image):
     return path
 
 
-def save_video(path, images, milliseconds=None, rotation=0, **options):
+def save_video(path, images, milliseconds=None, rotation=0, gop=250, **options):
     with av.open(str(path), "w", options=options) as container:
-        stream = container.add_stream("libx264", rate=10, options={"crf": "5"})
+        stream = container.add_stream("libx264", rate=10, options={"crf": "5", "g": str(gop), "sc_threshold": "0"})
         stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
         stream.codec_context.pix_fmt = "yuv444p"
         stream.codec_context.time_base = Fraction(1, 1000)
@@ -142,3 +147,69 @@ def write_empty_scenes(folder, count=4):
     for index in range(count):
         save_image(folder / f"e{index}.jpg", np.random.default_rng(index).integers(60, 160, (80, 96, 3), np.uint8))
     return folder
+
+
+def assert_resizes_as_the_cpu_does(device):
+    """Frames smaller and larger than the input, odd and one pixel thin, on one buffer that must grow."""
+    rng, stream, resizer = np.random.default_rng(0), Stream(device), Resizer(device)
+    sizes = [(1, 1), (1, 900), (900, 1), (56, 56), (112, 112), (1080, 1920), *rng.integers(2, 700, (20, 2))]
+    for index, size_hw in enumerate(sizes):
+        image, size = rng.integers(0, 256, (*size_hw, 3), np.uint8)[:, ::-1], (56, 98)[index % 2]
+        pixels = stream.allocate((1, size, size, 3), image.dtype)
+        resizer.on_gpu(image, stream, pixels)
+        stream.download(pixels)
+        stream.synchronise()
+        difference = np.abs(pixels.host[0].astype(int) - preprocess(image, size))
+        assert difference.max() <= 1
+        assert difference.mean() < 0.3
+
+
+def write_trtexec(path, version):
+    """A stand-in whose engine is the list of its flags. It fails with a workspace of 1 MiB."""
+    path.write_text(f"""#!/bin/sh
+echo "&&&& RUNNING TensorRT.trtexec [TensorRT v{version}] # $*"
+[ "$1" = --help ] && exit 0
+test -s "${{1#--onnx=}}" || exit 2
+engine=${{2#--saveEngine=}}
+shift 2
+echo "$@" > "$engine"
+case "$*" in *workspace:1M*) echo "[01/01/2027-00:00:00] [E] out of workspace" >&2; exit 1;; esac
+""")
+    path.chmod(0o755)
+    return path
+
+
+def write_layered_model(path, loud=1e3, gain=1.0):
+    """The brightness model as three linear layers. In `harmful`, one pixel is `loud` times as bright as the rest.
+
+    So INT8 ruins that layer alone. `gain` scales the values between two steps, and cancels out.
+    """
+    model = onnx.parser.parse_model("""
+        <ir_version: 9, opset_import: ["" : 20]>
+        layered (uint8[1, 64, 64, 3] pixels) => (float[1, 64, 64] probability) {
+            values = Cast<to = 1>(pixels)
+            grey = ReduceMean<keepdims = 0>(values, axes)
+            raised = Mul(grey, up)
+            unit = Mul(raised, down)
+            first = MatMul(unit, identity)
+            loud = Add(first, spike)
+            harmful = MatMul(loud, identity)
+            quiet = Mul(harmful, without_spike)
+            probability = MatMul(quiet, identity)
+        }""")
+    spike = np.zeros((64, 64))
+    spike[0] = loud
+    constants = {
+        "up": gain,
+        "down": 1 / 255 / gain,
+        "identity": np.eye(64),
+        "spike": spike,
+        "without_spike": spike == 0,
+    }
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.array([3]), "axes"))
+    model.graph.initializer.extend(onnx.numpy_helper.from_array(np.float32(v), name) for name, v in constants.items())
+    for node in model.graph.node:
+        node.name = node.output[0]
+    onnx.helper.set_model_props(model, ModelInfo("test", 64, ("probability",), 0.5, "", "").to_metadata())
+    onnx.save(model, path)
+    return path

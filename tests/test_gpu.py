@@ -1,29 +1,43 @@
-"""Everything that needs an NVIDIA GPU: pytest -m gpu."""
+"""Everything that needs an NVIDIA GPU: pytest -m gpu. Each test skips if a library that it needs is missing."""
 
 from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
+from itertools import islice
+from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
-import torch
-from skimage.data import gravel
 
-from camoseg import Segmenter
+from camoseg import CamosegError, Segmenter, calibrate
 from deploy.backends.onnx_runtime import has_cuda_provider
+from deploy.engines import resize
 from deploy.engines.cuda import Device, Stream
+from deploy.shipped import SAMPLE
+from deploy.sources.video import decode_video
 from export.to_engine import build_engine
 from export.to_onnx import export_onnx
-from scripts.make_sample import draw_frame
-from tests.helpers import iou, load_json_lines, needs_tensorrt
+from tests.helpers import assert_resizes_as_the_cpu_does, iou, load_json_lines, needs_tensorrt
 
 pytestmark = pytest.mark.gpu
 needs_provider = pytest.mark.skipif(not has_cuda_provider(), reason="onnxruntime-gpu is not installed")
+needs_training = pytest.mark.skipif(not find_spec("timm"), reason="the train extra is not installed")
 
 
-def assert_matches_the_cpu(segmenter):
-    reference, frames = Segmenter(backend="cpu", int8=False), [draw_frame(n, gravel())[0] for n in (40, 60, 80)]
+@pytest.fixture
+def torch_on_gpu():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("this PyTorch has no CUDA")
+    return torch
+
+
+def assert_matches_the_cpu(segmenter, least=0.98):
+    frames = [cv2.resize(image, (1920, 1080)) for _, image in islice(decode_video(SAMPLE), 40, None, 6)]
+    reference = Segmenter(backend="cpu", int8=False)
     with ThreadPoolExecutor(3) as pool:
         for frame, result in zip(frames, pool.map(segmenter, frames), strict=True):
-            assert iou(result.mask, reference(frame).mask) > 0.98
+            assert iou(result.mask, reference(frame).mask) > least
 
 
 def test_a_graph_replays_its_copies_with_new_data():
@@ -32,16 +46,30 @@ def test_a_graph_replays_its_copies_with_new_data():
     source, target = (stream.allocate((3, 1000), np.dtype(np.float32)) for _ in range(2))
 
     def enqueue():
-        stream.upload(source)
         device.call("cuMemcpyDtoDAsync", target.device_address, source.device_address, 12_000, stream.handle)
         stream.download(target)
 
     replay = stream.capture(enqueue)
     for seed in range(3):
-        source.host[...] = np.random.default_rng(seed).random((3, 1000))
+        stream.upload(source, values := np.random.default_rng(seed).random((3, 1000), np.float32))
         replay()
         stream.synchronise()
-        np.testing.assert_array_equal(target.host, source.host)
+        np.testing.assert_array_equal(target.host, values)
+
+
+def test_the_kernel_gives_the_cpus_pixels():
+    assert_resizes_as_the_cpu_does(Device())
+
+
+@pytest.mark.parametrize("size_hw", [(720, 1280), (1080, 1920), (2160, 3840)])
+def test_both_ways_to_resize_agree(size_hw):
+    """Prints their times, for the report."""
+    device, image = Device(), np.random.default_rng(0).integers(0, 256, (*size_hw, 3), np.uint8)
+    resizer, stream = resize.Resizer(device), Stream(device)
+    pixels = stream.allocate((1, 308, 308, 3), image.dtype)
+    gpu, cpu = (resize._try(way, image, stream, pixels) for way in (resizer.on_gpu, resizer.on_cpu))
+    print(f"{size_hw}: {1000 * gpu[0]:.2f} ms on the GPU, {1000 * cpu[0]:.2f} ms on the CPU, upload included")
+    np.testing.assert_allclose(gpu[1].astype(int), cpu[1], atol=1)
 
 
 @needs_tensorrt
@@ -54,16 +82,33 @@ def test_tensorrt_matches_the_cpu_when_built_and_when_cached():
 
 @needs_tensorrt
 @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-def test_a_built_engine_matches_the_cpu(precision, tmp_path):
-    export_onnx("default", tmp_path / "m.onnx", precision)
-    assert build_engine(tmp_path / "m.onnx", tmp_path / "m.engine")
-    assert_matches_the_cpu(Segmenter(tmp_path / "m.engine"))
+def test_a_built_engine_matches_the_cpu_and_goes_stale_with_its_file(precision):
+    export_onnx("default", "m.onnx", precision)
+    assert build_engine("m.onnx", "m.engine")
+    assert_matches_the_cpu(Segmenter("m.engine"))
+    export_onnx("default", "m.onnx", "fp16" if precision == "fp32" else "fp32")
+    with pytest.raises(CamosegError, match="was not built from"):
+        Segmenter("m.engine")
 
 
 @needs_tensorrt
-def test_an_engine_switches_prompts_with_no_rebuild(paper_run, data, tmp_path):
-    export_onnx(paper_run("lgsan"), tmp_path / "m.onnx", "fp16", prompt=["owl", "moth"])
-    engine, reference = (Segmenter(tmp_path / "m.onnx", backend) for backend in ("tensorrt", "cpu"))
+def test_an_int8_engine_matches_the_cpu():
+    calibrate("default", SAMPLE, "m.onnx", frames=16)
+    assert build_engine("m.onnx", "m.engine")
+    assert_matches_the_cpu(Segmenter("m.engine"), 0.9)
+
+
+@needs_tensorrt
+def test_a_foreign_engine_is_replaced_by_one_built_here():
+    Path("m.engine").write_bytes(bytes(10_000))
+    assert_matches_the_cpu(Segmenter("m.engine", onnx="default"))
+
+
+@needs_tensorrt
+@needs_training
+def test_an_engine_switches_prompts_with_no_rebuild(paper_run, data):
+    export_onnx(paper_run("lgsan"), "m.onnx", "fp16", prompt=["owl", "moth"])
+    engine, reference = (Segmenter("m.onnx", backend) for backend in ("tensorrt", "cpu"))
     photo = data / "val" / "Imgs" / "0.jpg"
     for prompt in ("moth", "owl"):
         np.testing.assert_allclose(engine(photo, prompt).probability, reference(photo, prompt).probability, atol=0.05)
@@ -74,7 +119,23 @@ def test_onnxruntime_on_cuda_matches_the_cpu():
     assert_matches_the_cpu(Segmenter(backend="cuda"))
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="this PyTorch has no CUDA")
-def test_mixed_precision_training_learns(trained_run):
-    assert torch.cuda.max_memory_allocated() > 0
+@needs_training
+@pytest.mark.parametrize(("backend", "manner"), [("torch", "fp16, CUDA graph"), ("torch-eager", "fp32, eager")])
+def test_pytorch_matches_the_cpu(backend, manner, torch_on_gpu):
+    segmenter = Segmenter(backend=backend)
+    assert f"{manner}, {torch_on_gpu.cuda.get_device_name()}" in segmenter.description
+    assert_matches_the_cpu(segmenter)
+
+
+@needs_training
+@pytest.mark.parametrize("recipe", ["acumen", "lgsan"])
+def test_the_papers_networks_run_as_a_graph(recipe, paper_run, data, torch_on_gpu):
+    graph, eager = (Segmenter(paper_run(recipe), backend) for backend in ("torch", "torch-eager"))
+    for photo in (data / "val" / "Imgs").iterdir():
+        np.testing.assert_allclose(graph(photo).probability, eager(photo).probability, atol=0.05)
+
+
+@needs_training
+def test_mixed_precision_training_learns(torch_on_gpu, trained_run):
+    assert torch_on_gpu.cuda.max_memory_allocated() > 0
     assert load_json_lines(trained_run / "log.jsonl")[-1]["s_measure"] > 0.8

@@ -1,6 +1,7 @@
 """The ways to run a model, and the choice between them."""
 
 import logging
+from importlib.metadata import entry_points
 from pathlib import Path
 
 from deploy.backends.base import Backend
@@ -9,18 +10,31 @@ from deploy.backends.tensor_rt import open_engine_file, open_tensorrt
 from deploy.engines.builder import has_tensorrt
 from deploy.errors import BackendError, CamosegError, NoGpuError
 from deploy.files import require_file
-from deploy.model_file import is_engine, open_model
+from deploy.model_file import is_checkpoint, is_engine, open_model
 
 log = logging.getLogger("camoseg")
-BACKENDS = ("auto", "tensorrt", "cuda", "cpu")
+TORCH_BACKENDS = ("torch", "torch-eager")  # they live with the networks, and are found by their entry points
+BACKENDS = ("auto", "tensorrt", "cuda", "cpu", *TORCH_BACKENDS)
 
 
-def open_backend(model: str | Path, backend: str, *, onnx: str | Path | None, int8: bool | None) -> Backend:
-    """Start `backend`, or fail. Only `auto` moves on to another one, and it says why."""
+def open_backend(
+    model: str | Path = "default",
+    backend: str = "auto",
+    *,
+    onnx: str | Path | None = None,
+    int8: bool | None = None,
+    prompt: str | None = None,
+) -> Backend:
+    """Start `backend`, or fail. Only `auto` moves on to another one, and it says why.
+
+    `prompt` is for a checkpoint, which holds no prompts of its own.
+    """
     if backend not in BACKENDS:
         raise CamosegError(f"unknown backend {backend!r}; choose from {', '.join(BACKENDS)}")
+    if backend == "auto" and is_checkpoint(model):
+        backend = "torch"
     if int8 and (backend not in ("auto", "cpu") or is_engine(model)):
-        raise CamosegError("int8 is an option of the cpu backend")
+        raise CamosegError("int8 is an option of the cpu backend; for TensorRT, see camoseg calibrate")
     if is_engine(model):
         engine = require_file(Path(model))
         if backend not in ("auto", "tensorrt"):
@@ -28,6 +42,10 @@ def open_backend(model: str | Path, backend: str, *, onnx: str | Path | None, in
         if onnx is None and not engine.with_suffix(".onnx").is_file():
             raise CamosegError(f"{engine}: put its ONNX file beside it, or name that with --onnx")
         return open_engine_file(engine, open_model(onnx or engine.with_suffix(".onnx"), "fp16"))
+    if backend in TORCH_BACKENDS:
+        for entry in entry_points(group="camoseg.backends", name=backend):
+            return entry.load()(model, prompt)
+        raise BackendError(f"the {backend} backend is not registered: in the checkout, run pip install '.[train]'")
 
     note, source = "", open_model(model)
     for name, installed, start in (("tensorrt", has_tensorrt, open_tensorrt), ("cuda", has_cuda_provider, open_cuda)):

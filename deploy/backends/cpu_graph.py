@@ -1,45 +1,25 @@
-"""Rewrites an FP32 model for onnxruntime's CPU kernels. The result is for that runtime alone, never for TensorRT."""
+"""Rewrites an FP32 model for onnxruntime's CPU kernels. The result is for that runtime alone, never for TensorRT.
 
-import logging
+As a program, it writes the result to standard output.
+"""
+
+import sys
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import onnx
-from onnx import helper, numpy_helper
+from onnx import helper
 from onnxruntime.quantization import QuantType, quantize_dynamic
+
+from deploy.graphs import GraphIndex, set_nodes
+from deploy.model_file import ModelFile, open_model
 
 MIN_QUANTISED_WIDTH = 256  # narrower products, those of the heads, cost little and stay exact
 
 
-class _Graph:
-    """Look-ups in a graph as it was when this was made."""
-
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self.constants = {tensor.name: tensor for tensor in graph.initializer}
-        self.producers = {name: node for node in graph.node for name in node.output}
-        self.consumers: dict[str, list[onnx.NodeProto]] = {}
-        for node in graph.node:
-            for name in node.input:
-                self.consumers.setdefault(name, []).append(node)
-
-    def value(self, name: str) -> np.ndarray:
-        return numpy_helper.to_array(self.constants[name])
-
-    def before(self, node: onnx.NodeProto, *op_types: str) -> list[onnx.NodeProto]:
-        """The nodes up the first inputs from `node`, nearest first, if they are of `op_types`; else none."""
-        chain = []
-        for op_type in op_types:
-            producer = self.producers.get(node.input[0])
-            if producer is None or producer.op_type != op_type:
-                return []
-            chain.append(node := producer)
-        return chain
-
-
 def fuse_attention(model: onnx.ModelProto) -> None:
     """Replace timm's unmasked self-attention, from the joint QKV product to the joined heads, with one operator."""
-    graph, nodes = _Graph(model.graph), []
+    graph, nodes = GraphIndex(model.graph), []
     path = ("Transpose", "MatMul", "Softmax", "MatMul", "Mul", "Squeeze", "Slice", "Transpose", "Reshape")
     for node in model.graph.node:
         if node.op_type == "Reshape" and (chain := graph.before(node, *path)):
@@ -53,12 +33,12 @@ def fuse_attention(model: onnx.ModelProto) -> None:
         else:
             nodes.append(node)
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
-    _set_nodes(model.graph, nodes)
+    set_nodes(model.graph, nodes)
 
 
 def fold_layer_scales(model: onnx.ModelProto) -> None:
     """Move a constant factor that follows a linear layer into that layer's weight and bias."""
-    graph = _Graph(model.graph)
+    graph = GraphIndex(model.graph)
     for node in model.graph.node:
         if node.op_type != "Mul" or not (chain := graph.before(node, "Add", "MatMul")):
             continue
@@ -68,50 +48,40 @@ def fold_layer_scales(model: onnx.ModelProto) -> None:
             for name in (bias, weight):
                 graph.constants[name].raw_data = (graph.value(name) * graph.value(factor)).tobytes()
             chain[0].output[0] = node.output.pop()  # with no output, the Mul is dropped below
-    _set_nodes(model.graph, list(model.graph.node))
+    set_nodes(model.graph, model.graph.node)
 
 
-def _set_nodes(graph: onnx.GraphProto, nodes: list[onnx.NodeProto]) -> None:
-    """Keep those of `nodes` that an output depends on."""
-    needed, kept = {output.name for output in graph.output}, []
-    for node in reversed(nodes):
-        if needed.intersection(node.output):
-            needed.update(node.input)
-            kept.append(node)
-    replacement = onnx.GraphProto(node=kept[::-1])
-    del graph.node[:]
-    graph.node.extend(replacement.node)
-
-
-def tune_for_cpu(model: onnx.ModelProto) -> bytes:
+def write_for_cpu(source: ModelFile, path: Path) -> None:
     """Fused attention, and INT8 for the wide matrix products with ranges found per frame."""
+    if wide := _write_fused(source.read(), path):
+        quantize_dynamic(
+            path,
+            path,
+            op_types_to_quantize=["MatMul"],
+            nodes_to_quantize=wide,
+            per_channel=True,
+            reduce_range=True,  # 8-bit weights overflow the 16-bit sums of x86 CPUs without VNNI
+            weight_type=QuantType.QInt8,
+            extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+        )
+
+
+def _write_fused(model: onnx.ModelProto, path: Path) -> list[str]:
+    """Returns the names of the wide matrix products."""
     fuse_attention(model)
     fold_layer_scales(model)
-    constants = _Graph(model.graph).constants
-    wide = [
+    onnx.save(model, path)
+    constants = GraphIndex(model.graph).constants
+    return [
         node.name
         for node in model.graph.node
         if node.op_type == "MatMul"
         and node.input[1] in constants
         and min(constants[node.input[1]].dims) >= MIN_QUANTISED_WIDTH
     ]
-    if not wide:
-        return model.SerializeToString()
-    quiet_handler = logging.NullHandler()  # the quantiser logs advice to the root logger, and would configure it
-    logging.root.addHandler(quiet_handler)
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "int8.onnx"
-            quantize_dynamic(
-                model,
-                path,
-                op_types_to_quantize=["MatMul"],
-                nodes_to_quantize=wide,
-                per_channel=True,
-                reduce_range=True,  # 8-bit weights overflow the 16-bit sums of x86 CPUs without VNNI
-                weight_type=QuantType.QInt8,
-                extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
-            )
-            return path.read_bytes()
-    finally:
-        logging.root.removeHandler(quiet_handler)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        write_for_cpu(open_model(sys.argv[1]), scratch := Path(folder, "cpu.onnx"))
+        sys.stdout.buffer.write(scratch.read_bytes())

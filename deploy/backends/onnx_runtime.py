@@ -7,32 +7,49 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 
-from deploy.backends.base import model_inputs
+from deploy.backends.base import Backend, model_inputs
 from deploy.cache import cache_path, store
 from deploy.errors import BackendError, CamosegError, first_line
 from deploy.metadata import ModelInfo
 from deploy.model_file import ModelFile
+from deploy.processes import output_of, start_module
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_GRAPH_VERSION = "1"  # raise it when cpu_graph.py makes another graph
 
 
-class OnnxRuntimeBackend:
+def count_cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def open_session(graph: bytes | Path, provider: str = CPU, *, fuse_int8: bool = False) -> onnxruntime.InferenceSession:
+    """Q/DQ pairs are computed as they are written: the fused 8-bit kernels overflow on x86 CPUs without VNNI."""
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4  # failures arrive as exceptions
+    # Spinning threads hand work over quickly within a run; between runs they would starve decoding and encoding.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.disable_quant_qdq", "0" if fuse_int8 else "1")
+    if count_cores() != os.cpu_count():
+        options.intra_op_num_threads = count_cores()  # left alone, it counts the host's cores
+    if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):  # finds pip's CUDA and cuDNN; since 1.21
+        onnxruntime.preload_dlls()
+    session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
+    session.disable_fallback()
+    if session.get_providers()[0] != provider:
+        raise BackendError("onnxruntime could not load CUDA or cuDNN")
+    return session
+
+
+class OnnxRuntimeBackend(Backend):
     def __init__(self, graph: bytes | Path, info: ModelInfo, precision: str, provider: str = CPU) -> None:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4  # failures arrive as exceptions
-        # Spinning threads hand work over quickly within a run; between runs they would starve decoding and encoding.
-        options.add_session_config_entry("session.force_spinning_stop", "1")
-        if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) != os.cpu_count():
-            options.intra_op_num_threads = len(os.sched_getaffinity(0))  # left alone, it counts the host's cores
-        self.session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=False)
-        self.session.disable_fallback()
+        self.session = open_session(graph, provider)
         inputs = {entry.name: tuple(entry.shape) for entry in self.session.get_inputs()}
         missing = set(info.outputs) - {entry.name for entry in self.session.get_outputs()}
         if missing or inputs != info.input_shapes:
             raise ValueError("its graph does not match its metadata")
-        self.info = info
-        self.name = "cuda" if self.session.get_providers()[0] == CUDA else "cpu"
+        self.info, self.precision = info, precision
+        self.name = "cuda" if provider == CUDA else "cpu"
         self.description = f"{self.name} (onnxruntime {onnxruntime.__version__}, {precision})"
 
     def __call__(self, pixels: np.ndarray, prompt: int = 0) -> dict[str, np.ndarray]:
@@ -49,14 +66,10 @@ def open_cuda(model: ModelFile) -> OnnxRuntimeBackend:
         raise BackendError("this onnxruntime has no CUDA support; replace it with onnxruntime-gpu")
     graph, size = model.for_onnxruntime(), model.info.input_size
     try:
-        if hasattr(onnxruntime, "preload_dlls"):  # finds the CUDA and cuDNN that pip installed; since 1.21
-            onnxruntime.preload_dlls()
         backend = OnnxRuntimeBackend(graph, model.info, model.info.precision, CUDA)
         backend(np.zeros((1, size, size, 3), np.uint8))  # a missing cuDNN shows only now
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise BackendError(first_line(error)) from error
-    if backend.name != "cuda":
-        raise BackendError("onnxruntime could not load CUDA or cuDNN")
     return backend
 
 
@@ -78,8 +91,8 @@ def _open_int8(model: ModelFile) -> OnnxRuntimeBackend:
     cached = cache_path(".onnx", model.digest, onnxruntime.__version__, CPU_GRAPH_VERSION)
     with suppress(Exception):  # not there yet, or damaged: make it again
         return OnnxRuntimeBackend(cached, model.info, "int8")
-    from deploy.backends.cpu_graph import tune_for_cpu  # slow to import
-
-    graph = tune_for_cpu(model.read())
+    # In this process, the 300 MB that the rewrite takes would never go back to the system.
+    name = model.name if model.weights_path else str(model.path.resolve())
+    graph = output_of(start_module("deploy.backends.cpu_graph", name))
     store(cached, graph)
     return OnnxRuntimeBackend(graph, model.info, "int8")

@@ -1,18 +1,31 @@
 """From an ONNX model to a plain TensorRT engine. The network is strongly typed: precision is written in the model."""
 
 import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
+from deploy.cache import cache_path, store
+from deploy.engines import WORKSPACE
+from deploy.engines.cuda import Device
+from deploy.engines.progress import build_progress
 from deploy.errors import BackendError, first_line
-from deploy.model_file import ModelFile
+from deploy.files import write_atomically
 
 PACKAGES = ("tensorrt", "tensorrt_rtx")  # one builder API
+NAME_PREFIX = "camoseg:"  # then the model's digest: an engine keeps its network's name, so a stale one is known
 
 
 def has_tensorrt() -> bool:
     return any(find_spec(package) for package in PACKAGES)
+
+
+def check_version(version: str) -> None:
+    if tuple(map(int, version.split(".")[:2])) < (10, 3):
+        raise BackendError(f"TensorRT {version} is too old; 10.3 or later is needed")
 
 
 class TensorRT:
@@ -26,9 +39,11 @@ class TensorRT:
             api: Any = importlib.import_module(package)
         except (ImportError, OSError) as error:
             raise BackendError(f"{package} does not load: {first_line(error)}") from error
-        if package == "tensorrt" and int(api.__version__.split(".")[0]) < 10:
-            raise BackendError(f"TensorRT {api.__version__} is too old; 10.3 or later is needed")
-        self.api, self.version = api, f"{package} {api.__version__}"
+        if package == "tensorrt":
+            check_version(api.__version__)
+        self.api, self.version, self.major = api, f"{package} {api.__version__}", int(api.__version__.split(".")[0])
+        self.program = "trtexec" if package == "tensorrt" else "tensorrt_rtx"
+        self.times_kernels = package == "tensorrt"  # TensorRT for RTX chooses them without timing
         errors = self.errors = list[str]()
 
         class Logger(api.ILogger):
@@ -44,22 +59,52 @@ class TensorRT:
         self.errors.clear()
         return BackendError(f"{what}: {cause}")
 
-    def build(self, model: ModelFile) -> bytes:
-        api = self.api
+    def builder(self) -> Any:
         try:
-            builder = api.Builder(self.logger)
+            return self.api.Builder(self.logger)
         except (TypeError, RuntimeError) as error:  # the bindings' way to say that there is no GPU or driver
             raise self.failure("TensorRT cannot start") from error
+
+    def build(
+        self,
+        graph: bytes,
+        label: str,
+        workspace: int = WORKSPACE,
+        timing_cache: Path | None = None,
+        *,
+        digest: str = "",
+        device: Device | None = None,
+    ) -> bytes:
+        """`workspace` is in MiB. With no `timing_cache`, the one for `device` in the cache folder is used."""
+        api, builder = self.api, self.builder()
         network = builder.create_network(1 << int(api.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = api.OnnxParser(network, self.logger)
-        graph = model.read().SerializeToString()  # must outlive the build
         if not parser.parse(graph):
             cause = parser.get_error(0).desc().strip().splitlines()[0]
-            raise BackendError(f"{model.name}: TensorRT cannot parse it: {cause}")
-        engine = builder.build_serialized_network(network, builder.create_builder_config())
+            raise BackendError(f"{label}: TensorRT cannot parse it: {cause}")
+        network.name = NAME_PREFIX + digest
+        config = builder.create_builder_config()
+        config.set_memory_pool_limit(api.MemoryPoolType.WORKSPACE, workspace << 20)
+        with self._timings(config, timing_cache, device), build_progress(api) as monitor:
+            config.progress_monitor = monitor
+            engine = builder.build_serialized_network(network, config)
         if engine is None:
-            raise self.failure(f"{model.name}: TensorRT cannot build it")
+            raise self.failure(f"{label}: TensorRT cannot build it")
         return bytes(engine)
+
+    @contextmanager
+    def _timings(self, config: Any, given: Path | None, device: Device | None) -> Iterator[None]:
+        """Start from the kernel timings of earlier builds, which are most of a build's work, and keep the new ones."""
+        if not self.times_kernels:
+            yield
+            return
+        path = given or cache_path(".cache", device.name if device else "", self.version)
+        for data in (path.read_bytes() if path.is_file() else b"", b""):  # another GPU's timings are dropped
+            if (timings := config.create_timing_cache(data)) is not None and config.set_timing_cache(timings, False):
+                break
+        self.errors.clear()
+        yield
+        (write_atomically if given else store)(path, bytes(config.get_timing_cache().serialize()))
 
 
 @cache

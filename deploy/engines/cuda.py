@@ -1,15 +1,18 @@
-"""One CUDA stream with its buffers and graph, on the driver API, which needs no CUDA toolkit."""
+"""CUDA streams with their buffers, kernels and graphs, on the driver API, which needs no CUDA toolkit."""
 
 import ctypes
 import math
 import weakref
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from deploy.errors import BackendError, NoGpuError
+from deploy.errors import BackendError, NoGpuError, first_line
+
+THREADS_PER_BLOCK = 256
 
 
 def load_driver() -> Any:
@@ -18,6 +21,26 @@ def load_driver() -> Any:
     except ImportError as error:
         raise BackendError("cuda-bindings is not installed: in the checkout, run pip install '.[tensorrt]'") from error
     return driver
+
+
+def compile_kernel(source: Path, architecture: str) -> bytes:
+    """Machine code for one kind of GPU, such as sm_87. Needs NVRTC, but no GPU."""
+    from cuda.bindings import nvrtc
+
+    try:
+        _, program = nvrtc.nvrtcCreateProgram(source.read_bytes(), source.name.encode(), 0, [], [])
+    except RuntimeError as error:
+        raise BackendError(f"NVRTC does not load: {first_line(error)}") from error
+    try:
+        options = [f"--gpu-architecture={architecture}".encode(), b"--std=c++17"]
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options), options)
+        if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+            raise BackendError(f"NVRTC cannot compile for {architecture}: {status.name}")
+        code = b" " * nvrtc.nvrtcGetCUBINSize(program)[1]
+        nvrtc.nvrtcGetCUBIN(program, code)
+        return code
+    finally:
+        nvrtc.nvrtcDestroyProgram(program)
 
 
 class Device:
@@ -37,7 +60,8 @@ class Device:
             self.call("cuDeviceGetAttribute", getattr(self.driver.CUdevice_attribute, attribute), handle)
             for attribute in (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}" for part in ("MAJOR", "MINOR"))
         )
-        self.name = f"{name}, sm_{major}{minor}"
+        self.architecture = f"sm_{major}{minor}"
+        self.name = f"{name}, {self.architecture}"
         self.context = self.call("cuDevicePrimaryCtxRetain", handle)
         self.activate()
 
@@ -51,6 +75,13 @@ class Device:
     def activate(self) -> None:
         """Contexts are per thread: call this on each thread that uses the device."""
         self.call("cuCtxSetCurrent", self.context)
+
+    def cuda_version(self) -> tuple[int, int]:
+        """The newest CUDA that the driver runs."""
+        return divmod(self.call("cuDriverGetVersion") // 10, 100)
+
+    def load_kernel(self, code: bytes, name: str) -> Any:
+        return self.call("cuModuleGetFunction", self.call("cuModuleLoadData", code), name.encode())
 
 
 @dataclass(frozen=True)
@@ -70,15 +101,29 @@ class Stream:
 
     def allocate(self, shape: Sequence[int], dtype: np.dtype) -> Buffer:
         size = math.prod(shape) * dtype.itemsize
-        pinned = self.device.call("cuMemHostAlloc", size, 0)
+        pinned = int(self.device.call("cuMemHostAlloc", size, 0))
         self._owned.append(("cuMemFreeHost", pinned))
-        address = self.device.call("cuMemAlloc", size)
+        address = int(self.device.call("cuMemAlloc", size))
         self._owned.append(("cuMemFree", address))
-        memory = memoryview((ctypes.c_uint8 * size).from_address(int(pinned)))
-        return Buffer(np.frombuffer(memory, dtype).reshape(shape), int(address))
+        memory = memoryview((ctypes.c_uint8 * size).from_address(pinned))
+        return Buffer(np.frombuffer(memory, dtype).reshape(shape), address)
 
-    def upload(self, buffer: Buffer) -> None:
+    def free(self, buffer: Buffer) -> None:
+        """The stream must have finished with it."""
+        for owned in (("cuMemFree", buffer.device_address), ("cuMemFreeHost", buffer.host.ctypes.data)):
+            self._owned.remove(owned)
+            self.device.call(*owned)
+
+    def launch(self, kernel: Any, threads: int, *arguments: Buffer | int) -> None:
+        values = tuple(value.device_address if isinstance(value, Buffer) else value for value in arguments)
+        types = tuple(ctypes.c_void_p if isinstance(value, Buffer) else ctypes.c_int for value in arguments)
+        grid, block = (math.ceil(threads / THREADS_PER_BLOCK), 1, 1), (THREADS_PER_BLOCK, 1, 1)
+        self.device.call("cuLaunchKernel", kernel, *grid, *block, 0, self.handle, (values, types), 0)
+
+    def upload(self, buffer: Buffer, array: np.ndarray) -> None:
+        """The stream must have finished the buffer's last upload."""
         host = buffer.host
+        host[...] = array
         self.device.call("cuMemcpyHtoDAsync", buffer.device_address, host.ctypes.data, host.nbytes, self.handle)
 
     def download(self, buffer: Buffer) -> None:

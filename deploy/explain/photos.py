@@ -16,9 +16,8 @@ from deploy.files import InputGuard, write_atomically
 from deploy.images import IMAGE_SUFFIXES, is_image, write_image
 from deploy.outputs import new_output_folder
 from deploy.outputs.sinks import frame_record
-from deploy.pipeline import QUEUE_DEPTH, infer_frames, input_guard, read_frames
+from deploy.pipeline import QUEUE_DEPTH, input_guard, read_frames, segment_frames
 from deploy.prefetch import Prefetch
-from deploy.result import make_result
 from deploy.segmenter import Segmenter
 from deploy.sources import VIDEO_SUFFIXES, file_sources
 from deploy.sources.base import Source
@@ -52,9 +51,8 @@ def explain(
         if "attributes" not in segmenter.info.outputs:
             raise CamosegError(f"{model_options['model']}: gives no attributes; it has no such head, or had no labels")
         explanation.note = f"A model's estimates, not measurements. Trained on {segmenter.info.training_data}."
-        inferred = infer_frames(chain([first], frames), segmenter)
-        for frame, outputs in tqdm(inferred, total=len(sources), unit="photo", disable=None, leave=False):
-            result = make_result(outputs, frame.image.shape, segmenter.threshold)
+        results = segment_frames(chain([first], frames), segmenter)
+        for frame, result in tqdm(results, total=len(sources), unit="photo", disable=None, leave=False):
             record = {key: value for key, value in frame_record(frame, result).items() if key not in ("frame", "time")}
             shares = {name: round(share, 6) for name, share in (result.attributes or {}).items()}
             explanation.photos.append(record | {"attributes": shares})

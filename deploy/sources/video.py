@@ -1,5 +1,7 @@
 """Video files, through PyAV."""
 
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -40,11 +42,20 @@ def count_frames(path: Path) -> int | None:
         return None
 
 
-def decode_video(path: Path) -> TimedImages:
+def count_packets(path: Path) -> tuple[int, int]:
+    """How many frames, and how many key frames, the file really holds. It is read through, but not decoded."""
+    counts: Counter[bool] = Counter()
+    with _open(path) as container, suppress(av.FFmpegError):  # decoding names the damage
+        counts.update(packet.is_keyframe for packet in container.demux(video=0) if packet.size)
+    return counts.total(), counts[True]
+
+
+def decode_video(path: Path, *, key_frames_only: bool = False) -> TimedImages:
     """Every frame that can be read. A damaged or cut-off file gives its good frames, then raises."""
     with _open(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_type = "AUTO"
+        stream.codec_context.skip_frame = "NONKEY" if key_frames_only else "DEFAULT"
         interval = 1 / float(stream.guessed_rate or DEFAULT_RATE)
         count, time, end, damage = 0, -interval, 0.0, ""
         try:

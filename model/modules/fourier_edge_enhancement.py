@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from model.modules.edge_enhancer import EdgeEnhancer
@@ -17,9 +18,20 @@ def _low_pass_matrix(length: int, cutoff: float) -> np.ndarray:
     return np.fft.ifft(np.fft.fft(np.eye(length)) * kept).real.astype(np.float32)
 
 
+@cache
+def _on_gpu(length: int, cutoff: float, device: torch.device, dtype: torch.dtype) -> Tensor:
+    """Uploaded once: a CUDA graph cannot record a copy from the host."""
+    return torch.tensor(_low_pass_matrix(length, cutoff), device=device, dtype=dtype)
+
+
 def high_pass(maps: Tensor, cutoff: float) -> Tensor:
     """Remove the central rectangle of the 2-D spectrum, by two matrix products: TensorRT has no Fourier transform."""
-    rows, columns = (maps.new_tensor(_low_pass_matrix(length, cutoff)) for length in maps.shape[-2:])
+    rows, columns = (
+        _on_gpu(length, cutoff, maps.device, maps.dtype)
+        if maps.is_cuda
+        else maps.new_tensor(_low_pass_matrix(length, cutoff))
+        for length in maps.shape[-2:]
+    )
     return maps - rows @ maps @ columns
 
 

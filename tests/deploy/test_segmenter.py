@@ -17,7 +17,7 @@ from deploy.backends import cpu_graph, onnx_runtime
 from deploy.model_file import open_model
 from deploy.parity import sample_inputs
 from scripts.make_sample import draw_frame
-from tests.helpers import has_gpu, iou, save_image, scene, write_brightness_model
+from tests.helpers import HAS_GPU, iou, save_image, scene, write_brightness_model
 
 
 @pytest.fixture(scope="module")
@@ -116,7 +116,7 @@ def test_threads_can_share_a_segmenter(bright_model):
         assert list(pool.map(lambda box: segmenter(scene(box)).objects[0].box, boxes)) == boxes
 
 
-@pytest.mark.skipif(has_gpu(), reason="this machine has a GPU")
+@pytest.mark.skipif(HAS_GPU, reason="this machine has a GPU")
 @pytest.mark.parametrize("backend", ["tensorrt", "cuda"])
 def test_a_named_backend_never_falls_back(backend, bright_model):
     with pytest.raises(CamosegError, match=f"the {backend} backend cannot start"):

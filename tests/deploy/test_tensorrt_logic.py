@@ -1,127 +1,90 @@
 """The TensorRT backend on a stand-in driver and runtime. This proves our own logic only; see test_gpu.py."""
 
-import ctypes
 import gc
+import threading
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from camoseg import CamosegError, Segmenter
+from camoseg import CamosegError, Segmenter, run
 from deploy.backends import tensor_rt
-from deploy.engines import cuda
+from deploy.engines import resize
+from deploy.engines.cuda import Device, compile_kernel
 from deploy.errors import BackendError
-from tests.helpers import scene, write_brightness_model, write_prompted_model
-
-driver = pytest.importorskip("cuda.bindings.driver")
-
-
-class FakeGpu:
-    """Work on the stream happens only when it is synchronised, and work that is captured only when it is replayed."""
-
-    def __init__(self):
-        self.name, self.version, self.plan, self.can_capture = b"GPU A", "10.3", b"right", True
-        self.prompted = False
-        self.builds, self.launches, self.enqueues = 0, 0, 0
-        self.memory, self.addresses, self.queue, self.captured = {}, {}, [], None
-        self.logger, self.api = None, SimpleNamespace(Runtime=lambda logger: self, nptype=lambda dtype: dtype)
-
-    def __getattr__(self, name):
-        if name.startswith("CU"):
-            return getattr(driver, name)
-        assert hasattr(driver, name)
-        return lambda *arguments: (driver.CUresult.CUDA_SUCCESS, self.drive(name, *arguments))
-
-    def drive(self, name, *arguments):
-        match name, arguments:
-            case "cuDeviceGetName", _:
-                return self.name + b"\0junk"
-            case (("cuMemAlloc" | "cuMemHostAlloc"), (size, *_)):
-                block = np.zeros(size, np.uint8)
-                self.memory[block.ctypes.data] = block
-                return block.ctypes.data
-            case (("cuMemFree" | "cuMemFreeHost"), (address,)):
-                del self.memory[address]
-            case (("cuMemcpyHtoDAsync" | "cuMemcpyDtoHAsync"), (target, source, size, _)):
-                self.submit(lambda: ctypes.memmove(target, source, size))
-            case "cuStreamBeginCapture", _:
-                self.captured = []
-            case (("cuStreamEndCapture"), _):
-                graph, self.captured = self.captured, None
-                return graph
-            case "cuGraphInstantiate", (graph, _):
-                return graph
-            case "cuGraphLaunch", (graph, _):
-                self.launches += 1
-                self.queue += graph
-            case "cuStreamSynchronize", _:
-                while self.queue:
-                    self.queue.pop(0)()
-        return 1
-
-    def submit(self, work):
-        (self.queue if self.captured is None else self.captured).append(work)
-
-    def build(self, model):
-        self.builds += 1
-        return self.plan
-
-    def failure(self, what):
-        return BackendError(what)
-
-    def deserialize_cuda_engine(self, plan):
-        def compute():
-            grey = self.memory[self.addresses["pixels"]].reshape(-1, 3).mean(axis=1) / 255
-            if self.prompted:
-                grey = np.abs(self.memory[self.addresses["prompt"]].view(np.int32) - grey)
-            self.memory[self.addresses["probability"]].view(np.float32)[:] = grey if plan == b"right" else 1 - grey
-
-        def execute(stream):
-            self.enqueues += 1
-            self.submit(compute)
-            return self.can_capture or self.captured is None
-
-        shapes = {"pixels": (1, 64, 64, 3), "probability": (1, 64, 64)} | ({"prompt": (1,)} if self.prompted else {})
-        context = SimpleNamespace(set_tensor_address=self.addresses.__setitem__, execute_async_v3=execute)
-        engine = SimpleNamespace(
-            num_io_tensors=len(shapes),
-            get_tensor_name=list(shapes).__getitem__,
-            get_tensor_shape=shapes.get,
-            get_tensor_dtype={"pixels": np.uint8, "probability": np.float32, "prompt": np.int32}.get,
-            create_execution_context=lambda: context,
-        )
-        return engine if plan in (b"right", b"wrong") else None
+from tests.helpers import (
+    assert_resizes_as_the_cpu_does,
+    load_json_lines,
+    save_video,
+    scene,
+    write_brightness_model,
+    write_prompted_model,
+)
 
 
-@pytest.fixture
-def gpu(monkeypatch, tmp_path):
-    fake = FakeGpu()
-    monkeypatch.setattr(cuda, "load_driver", lambda: fake)
-    monkeypatch.setattr(tensor_rt, "load_tensorrt", lambda: fake)
-    monkeypatch.setattr("deploy.backends.has_tensorrt", lambda: True)
-    monkeypatch.setattr("deploy.backends.has_cuda_provider", lambda: False)
-    monkeypatch.setenv("CAMOSEG_CACHE", str(tmp_path / "cache"))
-    return fake
+def let_win(monkeypatch, winner):
+    """Real pixels, and made times."""
+    real = resize._try
+    monkeypatch.setattr(resize, "_try", lambda way, *rest: (way.__name__ != winner, real(way, *rest)[1]))
 
 
-def test_frames_replay_one_graph_and_results_stay_the_callers(gpu, bright_model):
+@pytest.mark.parametrize("winner", ["on_cpu", "on_gpu"])
+def test_frames_replay_a_graph_allocate_nothing_and_stay_the_callers(gpu, bright_model, monkeypatch, winner):
+    let_win(monkeypatch, winner)
     segmenter = Segmenter(bright_model)
-    assert "CUDA graph, GPU A" in segmenter.description
-    launches, blocks = gpu.launches, set(gpu.memory)
-    first = segmenter.infer(scene())
-    assert segmenter(scene((0, 0, 20, 20))).objects[0].box == (0, 0, 20, 20)
-    assert first["probability"][0, 32, 24] == 1
-    assert (gpu.launches - launches, gpu.enqueues, set(gpu.memory)) == (2, 2, blocks)
+    assert "CUDA graph, GPU A, sm_87" in segmenter.description
+    kept = [segmenter.infer(scene()) for _ in range(4)]
+    gpu.calls.clear()
+    for x in range(0, 20, 2):
+        assert segmenter(scene((x, 0, x + 20, 20))).objects[0].box == (x, 0, x + 20, 20)
+    assert all(outputs["probability"][0, 32, 24] == 1 for outputs in kept)
+    assert (gpu.calls["cuGraphLaunch"], gpu.calls["cuLaunchKernel"]) == (10, 10 * (winner == "on_gpu"))
+    assert not {"execute", "cuMemAlloc", "cuMemHostAlloc"} & gpu.calls.keys()
     del segmenter
     gc.collect()
     assert gpu.memory == {}
 
 
+def test_three_frames_are_on_the_gpu_at_once_and_come_back_in_order(gpu, bright_model, monkeypatch):
+    segmenter, boxes = Segmenter(bright_model), [[x, 16, x + 32, 48] for x in range(0, 48, 4)]
+    monkeypatch.setattr("deploy.pipeline.Segmenter", lambda: segmenter)
+    gpu.on_compute = threading.Barrier(3, timeout=30).wait
+    run(save_video(Path("clip.mp4"), list(map(scene, boxes))), json="o.jsonl")
+    assert [line["objects"][0]["box"] for line in load_json_lines("o.jsonl")] == boxes
+
+
+def test_the_kernels_source_gives_the_cpus_pixels(gpu):
+    assert_resizes_as_the_cpu_does(Device())
+    gc.collect()
+    assert gpu.memory == {}
+
+
+@pytest.mark.parametrize("architecture", ["sm_87", "sm_90"])
+def test_the_kernel_compiles_for_real_gpus(architecture):
+    pytest.importorskip("cuda.bindings.nvrtc")
+    assert compile_kernel(resize.KERNEL, architecture).startswith(b"\x7fELF")
+    with pytest.raises(BackendError, match="cannot compile for sm_1"):
+        compile_kernel(resize.KERNEL, "sm_1")
+
+
+@pytest.mark.parametrize("fault", ["writes nothing", "does not compile", "the frame is huge", "sizes change"])
+def test_the_cpu_resizes_where_the_gpu_cannot(gpu, bright_model, monkeypatch, fault):
+    let_win(monkeypatch, "on_gpu")
+    if fault == "writes nothing":
+        gpu.kernel = lambda *_: None
+    if fault == "does not compile":
+        monkeypatch.setattr(resize, "KERNEL", Path(__file__))
+    segmenter = Segmenter(bright_model)
+    for index in range(4):
+        image = np.full((64, {"the frame is huge": 5000, "sizes change": 64 + index}.get(fault, 64), 3), 200, np.uint8)
+        np.testing.assert_allclose(segmenter.infer(image)["probability"], 200 / 255)
+    assert not segmenter.network.resizer.uses_gpu(image.shape)
+
+
 def test_one_engine_and_one_graph_serve_every_prompt(gpu):
     gpu.prompted, model = True, write_prompted_model(Path("m.onnx"))
     owl, moth = (Segmenter(model, "tensorrt", prompt=prompt)(scene()).mask for prompt in ("owl", "moth"))
-    assert (owl.sum(), moth.sum(), gpu.builds) == (32 * 32, 128 * 64 - 32 * 32, 1)
+    assert (owl.sum(), moth.sum(), gpu.calls["build"]) == (32 * 32, 128 * 64 - 32 * 32, 1)
 
 
 def test_an_engine_that_cannot_be_captured_still_runs(gpu, bright_model):
@@ -134,10 +97,10 @@ def test_an_engine_that_cannot_be_captured_still_runs(gpu, bright_model):
 def test_engines_are_cached_by_model_gpu_and_version(gpu, bright_model):
     def builds(model=bright_model):
         Segmenter(model, "tensorrt")
-        return gpu.builds
+        return gpu.calls["build"]
 
     assert (builds(), builds()) == (1, 1)
-    next(Path("cache").iterdir()).write_bytes(b"damaged")
+    next(Path("cache").glob("*.engine")).write_bytes(b"damaged")
     assert (builds(), builds()) == (2, 2)
     gpu.name = b"GPU B"
     assert builds() == 3
@@ -148,21 +111,41 @@ def test_engines_are_cached_by_model_gpu_and_version(gpu, bright_model):
 
 def test_a_wrong_engine_is_never_used_or_cached(gpu, bright_model, caplog):
     gpu.plan = b"wrong"
-    with pytest.raises(CamosegError, match="disagrees with onnxruntime"):
+    with pytest.raises(CamosegError, match="disagrees with"):
         Segmenter(bright_model, "tensorrt")
     assert Segmenter(bright_model).backend == "cpu"
     assert "not using tensorrt" in caplog.text
-    assert not list(Path().rglob("*.engine"))
+    assert not list(Path("cache").glob("*"))
 
 
-def test_a_users_engine_runs_with_its_onnx_file_and_is_checked(gpu, bright_model):
-    Path("m.engine").write_bytes(b"right")
+def test_an_engine_from_trtexec_runs_with_its_onnx_file_and_is_checked_once(gpu, bright_model, monkeypatch):
+    Path("m.engine").write_bytes(b"rightUnnamed Network 0")
     assert Segmenter("m.engine", onnx=bright_model)(scene()).objects[0].box == (32, 16, 64, 48)
     with pytest.raises(CamosegError, match="was not built from fast"):
         Segmenter("m.engine", onnx="fast")
     write_brightness_model(Path("m.onnx"))
+    with monkeypatch.context() as patch:
+        patch.setattr(tensor_rt, "open_cpu", None)
+        assert Segmenter("m.engine").backend == "tensorrt"
+    Path("m.engine").write_bytes(b"wrong")
+    with pytest.raises(CamosegError, match=r"m.engine: disagrees with m.onnx"):
+        Segmenter("m.engine")
+    assert not gpu.calls["build"]
+
+
+def test_an_engine_of_ours_is_refused_once_its_onnx_file_changes_at_all(gpu):
+    Segmenter(write_brightness_model(Path("m.onnx")))
+    next(Path("cache").glob("*.engine")).rename("m.engine")
     assert Segmenter("m.engine").backend == "tensorrt"
-    for plan, cause in ((b"wrong", "disagrees"), (b"foreign", "another GPU")):
-        Path("m.engine").write_bytes(plan)
-        with pytest.raises(CamosegError, match=cause):
-            Segmenter("m.engine")
+    write_brightness_model(Path("m.onnx"), threshold=0.51)
+    with pytest.raises(CamosegError, match=r"m.engine: was not built from m.onnx as it is now"):
+        Segmenter("m.engine")
+
+
+def test_a_foreign_engine_is_left_alone_and_its_onnx_file_is_built_once(gpu, caplog):
+    write_brightness_model(Path("m.onnx"))
+    Path("m.engine").write_bytes(b"from another GPU")
+    for _ in range(2):
+        assert Segmenter("m.engine")(scene()).objects[0].box == (32, 16, 64, 48)
+    assert (gpu.calls["build"], Path("m.engine").read_bytes()) == (1, b"from another GPU")
+    assert "m.engine: damaged, or built for another GPU" in caplog.text

@@ -1,4 +1,4 @@
-"""Stripping the text branch: an export's prompts are encoded once, and only their embeddings are kept."""
+"""Stripping the text branch: a deployed model's prompts are encoded once, and only their embeddings are kept."""
 
 from collections.abc import Sequence
 from pathlib import Path

@@ -1,0 +1,1 @@
+"""`camoseg bench`: the time of each stage on each backend, beside other people's models."""

@@ -1,0 +1,58 @@
+"""Time each stage, and whole runs, for each backend and precision, beside anyone's ONNX file."""
+
+import argparse
+import json
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from deploy.command import execute, positive_int
+from deploy.errors import CamosegError
+from deploy.files import InputGuard, require_file, write_atomically
+
+MAX_SIDE = 8192
+
+
+def _size_wh(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d{1,5})x(\d{1,5})", text.lower())
+    if not match or not all(16 <= int(side) <= MAX_SIDE for side in match.groups()):
+        raise argparse.ArgumentTypeError(f"{text} is not WIDTHxHEIGHT with sides from 16 to {MAX_SIDE}")
+    return int(match[1]), int(match[2])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="camoseg bench", description=__doc__)
+    add, source = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    source("video", metavar="VIDEO", nargs="?", type=Path, help="default: the sample video")
+    source("--size", metavar="WxH", dest="size_wh", type=_size_wh, default=(1920, 1080), help="the sample's size")
+    add("--frames", metavar="N", type=positive_int, default=60, help="default: %(default)s")
+    add("--model", metavar="M", dest="models", action="append", help="as for camoseg run; repeatable")
+    add("--backend", metavar="B", dest="backends", action="append", default=[], help="repeatable (default: all)")
+    add("--data", metavar="DIR", type=Path, help="also score each variant on this data set")
+    add("--peer", metavar="X.onnx", dest="peers", type=Path, action="append", default=[], help="repeatable")
+    add("--peer-size", metavar="N", type=positive_int, help="the side of a peer's input, where the file leaves it open")
+    add("--yardstick", action="store_true", help="also give times in a unit that carries between machines")
+    add("--json", metavar="FILE", type=Path, help="write the report here too")
+    return execute(parser, _bench, argv)
+
+
+def _bench(arguments: argparse.Namespace) -> None:
+    from benchmark.measure import measure
+    from benchmark.table import format_report
+
+    options = vars(arguments)
+    options["models"] = arguments.models or ["default"]
+    inputs = [require_file(path) for path in (arguments.video, *arguments.peers) if path]
+    if output := options.pop("json"):
+        if output.suffix.lower() != ".json":
+            raise CamosegError(f"{output}: the report must end in .json")
+        InputGuard(inputs).check(output)
+    report = measure(**options)
+    print(format_report(report))
+    if output:
+        write_atomically(output, (json.dumps(report, indent=2) + "\n").encode())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,38 @@
+"""What a benchmark ran on."""
+
+import platform
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import av
+import cv2
+import onnxruntime
+import psutil
+
+from deploy.backends.onnx_runtime import count_cores
+from deploy.engines.cuda import Device
+from deploy.errors import BackendError
+
+# The instruction sets that decide how quick INT8 and FP16 are.
+TELLING_FLAGS = ("avx2", "avx512f", "avx_vnni", "avx512_vnni", "amx_int8", "asimddp", "i8mm")
+
+
+def describe_hardware() -> dict[str, Any]:
+    details, gpu = "", None
+    with suppress(OSError):  # only Linux has it
+        details = Path("/proc/cpuinfo").read_text()
+    with suppress(BackendError):
+        gpu = Device().name
+    name = re.search(r"model name\s*: (.+)", details)
+    return {
+        "cpu": name[1] if name else platform.processor() or platform.machine(),
+        "cores": count_cores(),
+        "instructions": [flag for flag in TELLING_FLAGS if flag in details.split()],
+        "memory_gb": round(psutil.virtual_memory().total / 1e9, 1),
+        "gpu": gpu,
+        "system": f"{platform.system()} {platform.machine()}",
+        "python": platform.python_version(),
+        "libraries": {"onnxruntime": onnxruntime.__version__, "opencv": cv2.__version__, "av": av.__version__},
+    }

@@ -1,0 +1,45 @@
+"""Check that a model or an engine gives the masks of the model that it was made from. Needs no labels."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from calibration import FRAMES
+from deploy.command import execute, positive_int
+from deploy.errors import CamosegError
+from deploy.shipped import SAMPLE
+
+MIN_IOU = 0.93  # below calibration's gate, since other frames score a little differently
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="camoseg compare", description=__doc__)
+    add = parser.add_argument
+    add("model", metavar="M", help="anything that camoseg run takes as --model")
+    add("reference", metavar="X.onnx", help="run as it is written, on the CPU")
+    add("--backend", metavar="B", default="auto", help="for the first model (default: %(default)s)")
+    add("--data", metavar="DIR_OR_VIDEO", type=Path, default=SAMPLE, help="default: the sample video")
+    add("--frames", metavar="N", type=positive_int, default=FRAMES // 2, help="default: %(default)s")
+    add("--min-iou", metavar="T", type=float, default=MIN_IOU, help="the gate (default: %(default)s)")
+    return execute(parser, lambda arguments: _compare(**vars(arguments)), argv)
+
+
+def _compare(model: str, reference: str, backend: str, data: Path, frames: int, min_iou: float) -> None:
+    from calibration.agreement import MAX_DRIFT, agreement
+    from calibration.frames import photo_sources, sample_images
+    from deploy.segmenter import Segmenter
+
+    sources = photo_sources(data)
+    actual, expected = Segmenter(model, backend), Segmenter(reference, "cpu", int8=False)
+    if (actual.info.input_size, actual.info.outputs) != (expected.info.input_size, expected.info.outputs):
+        raise CamosegError(f"{model}: has another input size or other outputs than {reference}")
+    pairs = ((actual.infer(image), expected.infer(image)) for image in sample_images(sources, frames))
+    result = agreement(pairs, expected.threshold)
+    if not result.passes(min_iou):
+        raise CamosegError(f"{model}: misses the gate of IoU {min_iou} and drift {MAX_DRIFT}: {result}")
+    print(result)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

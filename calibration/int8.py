@@ -1,0 +1,104 @@
+"""Calibration from end to end."""
+
+import tempfile
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import onnx
+from onnxruntime import InferenceSession
+from tqdm import tqdm
+
+from calibration import FRAMES, METHODS, MIN_IOU, PERCENTILE
+from calibration.agreement import MAX_DRIFT, Agreement, agreement
+from calibration.frames import Arrays, Stored, photo_sources, sample_inputs, spread
+from calibration.half import to_half
+from calibration.quantise import Quantised, linear_layers
+from calibration.search import most_that_pass, rank_layers
+from deploy.backends.onnx_runtime import open_cpu, open_session
+from deploy.command import log
+from deploy.errors import CamosegError
+from deploy.files import InputGuard, write_atomically
+from deploy.model_file import ModelFile, open_model
+
+LEAST_FRAMES = 2
+RANKING_FRAMES = 4  # each layer is tried on these
+
+
+@dataclass(frozen=True)
+class Calibration:
+    int8_layers: tuple[str, ...]
+    fp16_layers: tuple[str, ...]  # the large linear layers that hurt too much
+    agreement: Agreement  # with the unquantised model, on the held-out frames
+
+
+def calibrate(
+    model: str | Path,
+    data: str | Path,
+    output: str | Path,
+    *,
+    method: str = METHODS[0],
+    percentile: float = PERCENTILE,
+    frames: int = FRAMES,
+    min_iou: float = MIN_IOU,
+) -> Calibration:
+    """Write `model` with INT8 linear layers, as `camoseg calibrate` does. If the gate cannot be met, it raises."""
+    source, output = open_model(model, "fp16"), Path(output)
+    if method not in METHODS:
+        raise CamosegError(f"unknown method {method!r}; choose from {', '.join(METHODS)}")
+    if not 50 <= percentile < 100:
+        raise CamosegError(f"the percentile must be from 50 to below 100, not {percentile}")
+    if not 0 <= min_iou <= 1:
+        raise CamosegError(f"the least IoU must be from 0 to 1, not {min_iou}")
+    if source.info.precision == "int8":
+        raise CamosegError(f"{model}: is INT8 already; give the file that it was made from")
+    if output.suffix.lower() != ".onnx":
+        raise CamosegError(f"{output}: the output must end in .onnx")
+    InputGuard([source.path]).check(output)
+    sources = photo_sources(Path(data))
+
+    with tempfile.TemporaryDirectory() as scratch:
+        sampled = Stored.write(Path(scratch, "inputs"), sample_inputs(sources, frames, source.info))
+        if len(sampled) < LEAST_FRAMES:
+            raise CamosegError(f"{data}: gave {len(sampled)} frame; one to calibrate and one to check are the least")
+        fitting, held_out = (sampled.part(range(first, len(sampled), 2)) for first in (0, 1))
+        expected = Stored.write(Path(scratch, "outputs"), _run(open_cpu(source).session, held_out))
+        log.info("calibrating on %d frames, and checking on %d others", len(fitting), len(held_out))
+        quantised = Quantised(_half_model(source, fitting), fitting, method, percentile)
+
+        def run(layers: Collection[str], inputs: Stored) -> Iterator[Arrays]:
+            return _run(open_session(quantised.model(layers).SerializeToString()), inputs)
+
+        def measure(layers: Sequence[str]) -> Agreement:
+            result = agreement(zip(run(layers, held_out), expected, strict=True), source.info.threshold)
+            log.info("%d of %d layers in INT8: %s", len(layers), len(quantised.layers), result)
+            return result
+
+        int8: Sequence[str] = list(quantised.layers)
+        if not (result := measure(int8)).passes(min_iou):
+            log.info("finding the layers that hurt")
+            ranked = rank_layers(int8, run, fitting.part(spread(len(fitting), RANKING_FRAMES)))
+            int8, result = most_that_pass(ranked, measure, min_iou)
+    if not int8:
+        gate = f"IoU {min_iou} and drift {MAX_DRIFT}"
+        raise CamosegError(f"{output}: not written: even one INT8 layer misses the gate of {gate}: {result}")
+
+    final = quantised.model(int8)
+    onnx.helper.set_model_props(final, replace(source.info, precision="int8").to_metadata())
+    onnx.checker.check_model(final, full_check=True)
+    write_atomically(output, final.SerializeToString())
+    log.info("wrote %s with %d of %d linear layers in INT8; %s", output, len(int8), len(quantised.layers), result)
+    return Calibration(tuple(int8), tuple(layer for layer in quantised.layers if layer not in int8), result)
+
+
+def _half_model(source: ModelFile, frames: Stored) -> onnx.ModelProto:
+    model = source.read() if source.info.precision == "fp16" else to_half(source.read(), frames)
+    if not linear_layers(model):
+        raise CamosegError(f"{source.name}: has no linear layer to quantise; run it in FP16")
+    return model
+
+
+def _run(session: InferenceSession, frames: Stored) -> Iterator[Arrays]:
+    names = [output.name for output in session.get_outputs()]
+    for inputs in tqdm(frames, "running", unit="frame", disable=None, leave=False, delay=1):
+        yield dict(zip(names, session.run(names, inputs), strict=True))

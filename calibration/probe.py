@@ -1,0 +1,32 @@
+"""Looking at the tensors inside a model, one frame at a time."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper
+from tqdm import tqdm
+
+from calibration.frames import Stored
+from deploy.backends.onnx_runtime import open_session
+
+
+def watch(
+    model: onnx.ModelProto, names: Sequence[str], frames: Stored, *, peaks_only: bool = False
+) -> Iterator[dict[str, np.ndarray]]:
+    """The named tensors in FP32, or else just the largest magnitude in each."""
+    probe = copy.copy(model)
+    steps = ("Cast", "Abs", "ReduceMax") if peaks_only else ("Cast",)
+    outputs = []
+    for name in names:
+        for step in steps:
+            settings: dict[str, Any] = {"to": onnx.TensorProto.FLOAT} if step == "Cast" else {}
+            probe.graph.node.append(helper.make_node(step, [name], [name := f"{name}/{step}"], **settings))
+        outputs.append(name)
+    probe.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+    session = open_session(probe.SerializeToString())
+    del probe
+    for inputs in tqdm(frames, "measuring ranges", unit="frame", disable=None, leave=False):
+        yield dict(zip(names, session.run(outputs, inputs), strict=True))

@@ -1,0 +1,1 @@
+"""`camoseg doctor`. It must work on a broken install, so each library is imported only inside its own check."""

@@ -1,0 +1,98 @@
+"""Checks of what the GPU backends need."""
+
+from importlib import metadata
+from pathlib import Path
+
+from deploy.doctor.finding import Finding
+from deploy.doctor.packages import JETSON_RELEASE, clash, installed
+from deploy.errors import BackendError, NoGpuError, first_line
+
+PCI_DEVICES = Path("/sys/bus/pci/devices")
+NVIDIA_VENDOR = "0x10de"
+TENSORRTS = ("tensorrt-cu13", "tensorrt-cu12")
+INSTALL_EXTRA = "in the checkout, run pip install '.[tensorrt]'"
+JETSON_INSTALL = "see the Jetson install in docs/backends.md"
+
+
+def has_card() -> bool:
+    """Whether or not it has a driver. Only Linux tells."""
+    vendors = (path.read_text().strip() for path in PCI_DEVICES.glob("*/vendor"))
+    return JETSON_RELEASE.exists() or NVIDIA_VENDOR in vendors
+
+
+def _install_fix() -> str:
+    return JETSON_INSTALL if JETSON_RELEASE.exists() else INSTALL_EXTRA
+
+
+def _working_cuda() -> int | None:
+    """The major CUDA version of a driver that works."""
+    from deploy.engines.cuda import Device
+
+    try:
+        return Device().cuda_version()[0]
+    except BackendError:
+        return None
+
+
+def check_driver() -> Finding:
+    from deploy.engines.cuda import Device
+
+    try:
+        device = Device()
+    except NoGpuError as error:
+        if not has_card():
+            return Finding("note", f"{error}; models run on the CPU")
+        fix = "install NVIDIA's driver and restart, until nvidia-smi works; check CUDA_VISIBLE_DEVICES and, in a "
+        return Finding("problem", f"there is an NVIDIA card, but {error}", fix + "container, its access to the GPU")
+    except BackendError as error:
+        return Finding("note", str(error).partition(":")[0], _install_fix() if has_card() else "")
+    (major, minor), bindings = device.cuda_version(), metadata.version("cuda-bindings")
+    if int(bindings.split(".")[0]) > major:
+        text = f"cuda-bindings {bindings} needs a newer driver than this one, for CUDA {major}.{minor}"
+        return Finding("problem", text, f"update the driver, or pip install 'cuda-bindings[all]<{major + 1}'")
+    return Finding("ok", f"{device.name}, for CUDA {major}.{minor}")
+
+
+def check_tensorrt() -> Finding:
+    from deploy.engines.builder import has_tensorrt, load_tensorrt
+
+    if found := clash(TENSORRTS):
+        return found
+    cuda = _working_cuda()
+    if not has_tensorrt():
+        return Finding("note", "not installed", _install_fix() if cuda else "")
+    if cuda and (present := installed(*TENSORRTS)) and int(present[0].rpartition("cu")[2]) > cuda:
+        fix = f"update the driver, or pip uninstall -y tensorrt {present[0]} && pip install tensorrt-cu{cuda}"
+        return Finding("problem", f"{present[0]} needs a newer driver than this one, for CUDA {cuda}", fix)
+    try:
+        tensorrt = load_tensorrt()
+        if cuda:
+            tensorrt.builder()
+    except BackendError as error:
+        return Finding("problem", str(error), "update JetPack" if JETSON_RELEASE.exists() else INSTALL_EXTRA)
+    return Finding("ok", tensorrt.version) if cuda else Finding("note", f"{tensorrt.version}, with no GPU to run on")
+
+
+def check_resize() -> Finding | None:
+    from deploy.engines.cuda import Device, compile_kernel
+    from deploy.engines.resize import KERNEL
+
+    if not _working_cuda():
+        return None
+    try:
+        compile_kernel(KERNEL, Device().architecture)
+    except BackendError as error:
+        fix = "sudo apt install nvidia-jetpack" if JETSON_RELEASE.exists() else INSTALL_EXTRA
+        return Finding("note", f"{error}; frames are resized on the CPU", fix)
+    return Finding("ok", "the kernel compiles")
+
+
+def check_cuda_backend() -> Finding | None:
+    if not installed("onnxruntime-gpu"):
+        return None
+    from deploy.backends import open_backend
+
+    try:
+        return Finding("ok", open_backend("fast", "cuda").description)
+    except BackendError as error:
+        return Finding("problem", first_line(error), "check the driver, then pip install 'onnxruntime-gpu[cuda,cudnn]'")

@@ -1,0 +1,94 @@
+"""Checks of the libraries that every run needs."""
+
+import re
+import tempfile
+from importlib import import_module, metadata
+from pathlib import Path
+
+from deploy.doctor.finding import Finding
+from deploy.errors import first_line
+
+JETSON_RELEASE = Path("/etc/nv_tegra_release")
+# The packages of each family install the same files over one another.
+ONNXRUNTIMES = (
+    "onnxruntime-gpu",
+    "onnxruntime-directml",
+    "onnxruntime-openvino",
+    "onnxruntime-training",
+    "onnxruntime",
+)
+OPENCVS = ("opencv-contrib-python", "opencv-python", "opencv-contrib-python-headless", "opencv-python-headless")
+
+
+def installed(*names: str) -> list[str]:
+    present = {re.sub(r"[-_.]+", "-", package.name or "").lower() for package in metadata.distributions()}
+    return [name for name in names if name in present]
+
+
+def clash(family: tuple[str, ...]) -> Finding | None:
+    """The first of a family is the one to keep."""
+    if len(present := installed(*family)) < 2:
+        return None
+    fix = f"pip uninstall -y {' '.join(present)} && pip install {present[0]}"
+    return Finding("problem", f"{' and '.join(present)} are installed together, and break each other", fix)
+
+
+def _check_library(module: str, needed: str, family: tuple[str, ...]) -> Finding:
+    if found := clash(family):
+        return found
+    package = next(iter(installed(*family)), family[-1])
+    try:
+        library = import_module(module)
+        getattr(library, needed)  # uninstalling one of a clashing pair leaves an empty folder, which imports
+    except Exception as error:  # a library that was built for another numpy raises what it likes
+        return Finding("problem", f"does not load: {first_line(error)}", f"pip install --force-reinstall {package}")
+    return Finding("ok", library.__version__)
+
+
+def check_onnxruntime() -> Finding:
+    return _check_library("onnxruntime", "InferenceSession", ONNXRUNTIMES)
+
+
+def check_opencv() -> Finding:
+    if JETSON_RELEASE.exists() and (present := installed(*OPENCVS)):
+        text = f"{present[0]} from pip hides JetPack's OpenCV, and has no GStreamer"
+        return Finding("problem", text, f"pip uninstall -y {' '.join(present)}")
+    return _check_library("cv2", "resize", OPENCVS)
+
+
+def check_video() -> Finding:
+    if (finding := _check_library("av", "open", ("av",))).level != "ok":
+        return finding
+    import av
+
+    if missing := [name for name in ("libx264", "h264") if name not in av.codecs_available]:
+        text = f"this FFmpeg lacks {' and '.join(missing)}, which write and read H.264"
+        return Finding("problem", text, "pip install --force-reinstall --only-binary av av")
+    return Finding("ok", f"PyAV {av.__version__} reads and writes H.264")
+
+
+def check_cache() -> Finding:
+    from deploy.cache import cache_path
+
+    folder = cache_path("").parent
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        text = f"{folder}: {first_line(error)}, so every start is a slow first one"
+        return Finding("problem", text, "set CAMOSEG_CACHE to a writable folder")
+    return Finding("ok", str(folder))
+
+
+def check_model() -> Finding:
+    """On the CPU, since a GPU's first start builds an engine."""
+    from itertools import islice
+
+    from deploy.segmenter import Segmenter
+    from deploy.shipped import SAMPLE
+    from deploy.sources.video import decode_video
+
+    _, image = next(islice(decode_video(SAMPLE), 60, None))
+    if not Segmenter(backend="cpu")(image).objects:
+        return Finding("problem", "finds nothing in the sample video", "empty the cache, and install camoseg again")
+    return Finding("ok", "finds the sample video's lizard on the CPU")

@@ -19,9 +19,11 @@ def cache_path(suffix: str, *keys: str) -> Path:
     return folder / (hashlib.sha256("\0".join(keys).encode()).hexdigest()[:24] + suffix)
 
 
-def store(path: Path, data: bytes) -> None:
-    """A read-only home, usual for a service, costs start-up time but stops nothing."""
+def store(path: Path, data: bytes) -> bool:
+    """Whether it could. A read-only home, usual for a service, costs start-up time but stops nothing."""
     try:
         write_atomically(path, data)
     except CamosegError as error:
         log.warning("%s; set CAMOSEG_CACHE to a writable folder to start faster", error)
+        return False
+    return True

@@ -33,10 +33,6 @@ class ModelFile:
         model = read_onnx(self.path)
         return shipped.fill_weights(model, self.weights_path) if self.weights_path else model
 
-    def for_onnxruntime(self) -> bytes | Path:
-        """A whole file's path: onnxruntime loads a large one several times as fast from there."""
-        return self.read().SerializeToString() if self.weights_path else self.path
-
     @cached_property
     def digest(self) -> str:
         """Names the content, for caches."""

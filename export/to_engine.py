@@ -39,9 +39,6 @@ def build_engine(
     except NoGpuError:  # TensorRT for RTX builds without one
         device = None
 
-    if not source.weights_path:  # a shipped model is no file that trtexec could read
-        arguments = trtexec_arguments(builder.major, source.path, output, workspace, timing_cache)
-        log.info("the same build in trtexec's terms: %s", shlex.join([builder.program, *arguments]))
     graph = source.read().SerializeToString()
     if isinstance(builder, Trtexec):
         log.info("building with %s; this can take minutes", builder.version)
@@ -51,6 +48,9 @@ def build_engine(
     if device:
         start_checked(plan, source, device, f"{output}: not written")
     write_atomically(output, plan)
+    if not source.weights_path:  # a shipped model is no file that trtexec could read
+        arguments = trtexec_arguments(builder.major, source.path, output, workspace, timing_cache)
+        log.info("the same build in trtexec's terms: %s", shlex.join([builder.program, *arguments]))
     checked = "it matches onnxruntime" if device else "not checked, as it cannot run here; it is checked when it loads"
     log.info("wrote %s (%s, %s); %s", output, source.info.precision, builder.version, checked)
     return device is not None

@@ -2,6 +2,7 @@
 
 import logging
 from importlib.metadata import entry_points
+from importlib.util import find_spec
 from pathlib import Path
 
 from deploy.backends.base import Backend
@@ -31,7 +32,7 @@ def open_backend(
     """
     if backend not in BACKENDS:
         raise CamosegError(f"unknown backend {backend!r}; choose from {', '.join(BACKENDS)}")
-    if backend == "auto" and is_checkpoint(model):
+    if backend == "auto" and is_checkpoint(model) and find_spec("timm"):  # otherwise, it is to be exported
         backend = "torch"
     if int8 and (backend not in ("auto", "cpu") or is_engine(model)):
         raise CamosegError("int8 is an option of the cpu backend; for TensorRT, see camoseg calibrate")

@@ -1,6 +1,7 @@
 """The `cpu` and `cuda` backends, on onnxruntime."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,17 +11,12 @@ import onnxruntime
 from deploy.backends.base import Backend, model_inputs
 from deploy.cache import cache_path, store
 from deploy.errors import BackendError, CamosegError, first_line
-from deploy.metadata import ModelInfo
+from deploy.metadata import INPUT_NAME, ModelInfo
 from deploy.model_file import ModelFile
-from deploy.processes import output_of, start_module
+from deploy.processes import count_cores, output_of, start_module
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_GRAPH_VERSION = "1"  # raise it when cpu_graph.py makes another graph
-
-
-def count_cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def open_session(graph: bytes | Path, provider: str = CPU, *, fuse_int8: bool = False) -> onnxruntime.InferenceSession:
@@ -64,10 +60,9 @@ def has_cuda_provider() -> bool:
 def open_cuda(model: ModelFile) -> OnnxRuntimeBackend:
     if not has_cuda_provider():
         raise BackendError("this onnxruntime has no CUDA support; replace it with onnxruntime-gpu")
-    graph, size = model.for_onnxruntime(), model.info.input_size
     try:
-        backend = OnnxRuntimeBackend(graph, model.info, model.info.precision, CUDA)
-        backend(np.zeros((1, size, size, 3), np.uint8))  # a missing cuDNN shows only now
+        backend = _open_as_written(model, CUDA)
+        backend(np.zeros(model.info.input_shapes[INPUT_NAME], np.uint8))  # a missing cuDNN shows only now
     except Exception as error:  # onnxruntime's errors share no narrower base
         raise BackendError(first_line(error)) from error
     return backend
@@ -80,19 +75,29 @@ def open_cpu(model: ModelFile, int8: bool | None = False) -> OnnxRuntimeBackend:
     try:
         if int8 or (int8 is None and model.weights_path):
             return _open_int8(model)
-        return OnnxRuntimeBackend(model.for_onnxruntime(), model.info, model.info.precision)
+        return _open_as_written(model, CPU)
     except CamosegError:
         raise
     except Exception as error:
         raise CamosegError(f"{model.name}: onnxruntime cannot load it: {first_line(error)}") from error
 
 
+def _open_as_written(model: ModelFile, provider: str) -> OnnxRuntimeBackend:
+    if model.weights_path:
+        return _open_cached(model, model.info.precision, provider, lambda: model.read().SerializeToString())
+    return OnnxRuntimeBackend(model.path, model.info, model.info.precision, provider)
+
+
 def _open_int8(model: ModelFile) -> OnnxRuntimeBackend:
-    cached = cache_path(".onnx", model.digest, onnxruntime.__version__, CPU_GRAPH_VERSION)
-    with suppress(Exception):  # not there yet, or damaged: make it again
-        return OnnxRuntimeBackend(cached, model.info, "int8")
     # In this process, the 300 MB that the rewrite takes would never go back to the system.
     name = model.name if model.weights_path else str(model.path.resolve())
-    graph = output_of(start_module("deploy.backends.cpu_graph", name))
-    store(cached, graph)
-    return OnnxRuntimeBackend(graph, model.info, "int8")
+    return _open_cached(model, "int8", CPU, lambda: output_of(start_module("deploy.backends.cpu_graph", name)))
+
+
+def _open_cached(model: ModelFile, precision: str, provider: str, make: Callable[[], bytes]) -> OnnxRuntimeBackend:
+    """From a file, onnxruntime loads a graph several times as fast, and keeps no copy of it."""
+    cached = cache_path(".onnx", model.digest, precision, onnxruntime.__version__, CPU_GRAPH_VERSION)
+    with suppress(Exception):  # not there yet, or damaged: make it again
+        return OnnxRuntimeBackend(cached, model.info, precision, provider)
+    graph = make()
+    return OnnxRuntimeBackend(cached if store(cached, graph) else graph, model.info, precision, provider)

@@ -23,7 +23,8 @@ class VideoWriter:
         self.stream = self.container.add_stream("libx264", options={"preset": "superfast", "crf": "22", "bf": "0"})
         codec = self.stream.codec_context
         codec.width, codec.height = self.width + self.width % 2, self.height + self.height % 2
-        codec.pix_fmt, codec.colorspace, codec.thread_type = "yuv420p", BT601, "AUTO"
+        codec.pix_fmt, codec.colorspace = "yuv420p", BT601
+        codec.thread_type = "SLICE"  # with a frame to each thread, 1080p would take 20 MB for each core
         self.stream.time_base = codec.time_base = TIME_BASE
         self.last_pts: int | None = None
         self.shift = 0

@@ -11,9 +11,11 @@ from av.container import InputContainer
 
 from deploy.errors import CamosegError, first_line
 from deploy.files import require_file
+from deploy.processes import count_cores
 from deploy.sources.base import TimedImages
 
 DEFAULT_RATE = 25  # frames a second, for a raw stream that has no timestamps
+MAX_THREADS = 8  # each holds a frame
 SLACK_SECONDS = 0.5  # by which a whole file's packets may end before its stated length
 # Old cameras write tags that are not UTF-8. PyAV 19 takes them as they are; before it, on Python 3.10, it must be told.
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -55,6 +57,7 @@ def decode_video(path: Path, *, key_frames_only: bool = False) -> TimedImages:
     with _open(path) as container:
         stream = container.streams.video[0]
         stream.codec_context.thread_type = "AUTO"
+        stream.codec_context.thread_count = min(count_cores() + 1, MAX_THREADS)
         stream.codec_context.skip_frame = "NONKEY" if key_frames_only else "DEFAULT"
         interval = 1 / float(stream.guessed_rate or DEFAULT_RATE)
         count, time, end, damage = 0, -interval, 0.0, ""

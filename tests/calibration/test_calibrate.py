@@ -43,7 +43,7 @@ def int8_layers(path):
             weight = index.constants.get(quantise.input[0])
             assert scale.shape == (() if weight is None else (weight.dims[1],))
             layers.append(layer.name)
-    assert layers == [] or all(layers.count(name) == 2 for name in layers)
+    assert all(layers.count(name) == 2 for name in layers)
     return set(layers)
 
 

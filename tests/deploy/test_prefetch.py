@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from deploy.prefetch import Prefetch
+from deploy.prefetch import Prefetch, in_lanes
 
 
 def test_items_arrive_in_order_and_then_the_error():
@@ -48,3 +48,14 @@ def test_a_live_source_keeps_only_its_newest_item():
     ahead = Prefetch(items(), depth=1, drop_oldest=True)
     assert done.wait(10)
     assert list(ahead) == [99]
+
+
+def test_lanes_take_an_item_only_when_one_is_free():
+    taken, release = [], threading.Event()
+    items = (taken.append(item) or item for item in range(1, 6))
+    started = in_lanes(lambda item: release.wait(30) and (item, len(taken)), items, 2)
+    first_two = [next(started), next(started)]
+    assert taken == [1, 2]
+    release.set()
+    results = [future.result() for _, future in [*first_two, *started]]
+    assert [item for item, _ in results] == [1, 2, 3, 4, 5]

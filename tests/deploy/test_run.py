@@ -175,7 +175,7 @@ def with_metadata(**fields):
         ("m.onnx", with_metadata(input_size=32), "does not match"),
         ("m.onnx", with_metadata(outputs=["probability", "presence"]), "does not match"),
         ("m.engine", lambda path: b"plan", "ONNX file beside it"),
-        ("m.safetensors", lambda path: b"weights", "camoseg export"),
+        ("m.safetensors", lambda path: b"weights", "checkpoint"),
     ],
 )
 def test_a_bad_model_is_one_line_and_changes_nothing(name, content, cause, refused, clip, bright_model):
@@ -249,3 +249,9 @@ def test_a_stopped_run_leaves_whole_outputs(number):
         lines += process.stdout.readlines()
     assert process.returncode == 130
     assert [json.loads(line)["frame"] for line in lines] == list(range(len(load_video("o.mp4"))))
+
+
+def test_a_run_stops_after_the_frames_that_it_was_asked_for(cli, bright_model):
+    save_video(Path("clip.mp4"), [scene()] * 20)
+    assert cli("run", "clip.mp4", "--model", bright_model, "--max-frames", 3, "--json", "o.jsonl")[0] == 0
+    assert [line["frame"] for line in load_json_lines("o.jsonl")] == [0, 1, 2]

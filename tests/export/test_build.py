@@ -89,7 +89,7 @@ def test_trtexec_gets_the_flags_of_its_version_and_the_printed_line_is_that_buil
     status, lines = cli("build", model, "--output", "m.engine", "--trtexec", program, "--timing-cache", "t.cache")
     flags = [*typed, "--memPoolSize=workspace:1024M", "--timingCacheFile=t.cache", "--skipInference"]
     assert status == 0
-    assert shlex.split(lines[0].split(": ")[1]) == [str(program), f"--onnx={model}", "--saveEngine=m.engine", *flags]
+    assert shlex.split(lines[-2].split(": ")[1]) == [str(program), f"--onnx={model}", "--saveEngine=m.engine", *flags]
     assert Path("m.engine").read_text().split() == flags
 
 

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from deploy.command import execute, positive_int
+from deploy.command import Parser, execute, positive_int
 from deploy.errors import CamosegError
 from deploy.files import InputGuard, require_file, write_atomically
 
@@ -22,7 +22,7 @@ def _size_wh(text: str) -> tuple[int, int]:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="camoseg bench", description=__doc__)
+    parser = Parser(prog="camoseg bench", description=__doc__)
     add, source = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
     source("video", metavar="VIDEO", nargs="?", type=Path, help="default: the sample video")
     source("--size", metavar="WxH", dest="size_wh", type=_size_wh, default=(1920, 1080), help="the sample's size")

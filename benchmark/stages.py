@@ -16,7 +16,6 @@ from benchmark.variants import Variant
 from deploy.outputs.overlay import draw_overlay
 from deploy.outputs.video import VideoWriter
 from deploy.preprocess import preprocess
-from deploy.result import make_result
 from deploy.segmenter import Segmenter
 from deploy.sources.video import decode_video
 
@@ -81,5 +80,5 @@ def _time_frame(subject: Variant | Peer, image: np.ndarray, times: Times) -> Non
     segmenter = subject.segmenter
     pixels = timed(times["preprocess"], preprocess, image, segmenter.info.input_size)
     outputs = timed(times["network"], segmenter.network, pixels[None])
-    timed(times["postprocess"], make_result, outputs, image.shape, segmenter.threshold)
+    timed(times["postprocess"], segmenter.finish, outputs, image.shape)
     times["frame"].append(sum(times[stage][-1] for stage in ("preprocess", "network", "postprocess")))

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from calibration import FRAMES, METHODS, MIN_IOU, PERCENTILE
-from deploy.command import execute, positive_int
+from deploy.command import Parser, execute, positive_int
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="camoseg calibrate", description=__doc__)
+    parser = Parser(prog="camoseg calibrate", description=__doc__)
     add = parser.add_argument
     add("model", metavar="X.onnx", help="an exported model, default or fast")
     add("--data", metavar="DIR_OR_VIDEO", type=Path, required=True, help="photos or videos like those it will see")

@@ -1,12 +1,11 @@
 """Check that a model or an engine gives the masks of the model that it was made from. Needs no labels."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 from calibration import FRAMES
-from deploy.command import execute, positive_int
+from deploy.command import Parser, execute, positive_int
 from deploy.errors import CamosegError
 from deploy.shipped import SAMPLE
 
@@ -14,7 +13,7 @@ MIN_IOU = 0.93  # below calibration's gate, since other frames score a little di
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="camoseg compare", description=__doc__)
+    parser = Parser(prog="camoseg compare", description=__doc__)
     add = parser.add_argument
     add("model", metavar="M", help="anything that camoseg run takes as --model")
     add("reference", metavar="X.onnx", help="run as it is written, on the CPU")

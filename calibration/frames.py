@@ -12,8 +12,7 @@ from deploy.backends.base import model_inputs
 from deploy.errors import CamosegError
 from deploy.metadata import ModelInfo
 from deploy.preprocess import preprocess
-from deploy.sources import file_sources
-from deploy.sources.base import Source
+from deploy.sources.files import FileSource, file_sources
 from deploy.sources.video import count_packets, decode_video
 
 Arrays = Mapping[str, np.ndarray]
@@ -47,7 +46,7 @@ class Stored:
         return Stored([self.paths[place] for place in places])
 
 
-def photo_sources(data: Path) -> list[Source]:
+def photo_sources(data: Path) -> list[FileSource]:
     """The images and videos in and below `data`, without those in a data set's folders of masks."""
     sources = [
         source for source in file_sources([data]) if not LABEL_FOLDERS.intersection(source.name.lower().split("/")[:-1])
@@ -63,10 +62,10 @@ def spread(total: int, count: int) -> list[int]:
     return [(2 * part + 1) * total // (2 * count) for part in range(count)]
 
 
-def sample_images(sources: Sequence[Source], count: int) -> Iterator[np.ndarray]:
+def sample_images(sources: Sequence[FileSource], count: int) -> Iterator[np.ndarray]:
     """At most `count` images. Each file gets an equal share, and long videos make up what short files lack."""
     sources = [sources[place] for place in spread(len(sources), count)]
-    packets = {source: count_packets(source.path) for source in sources if source.kind == "video" and source.path}
+    packets = {source: count_packets(source.path) for source in sources if source.kind == "video"}
     shares = dict.fromkeys(sources, 1)
     left = count - len(sources) + len(packets)
     for place, source in enumerate(sorted(packets, key=lambda source: packets[source])):
@@ -75,7 +74,7 @@ def sample_images(sources: Sequence[Source], count: int) -> Iterator[np.ndarray]
 
     for source, share in shares.items():
         frames, key_frames = packets.get(source, (1, 0))
-        if source.path and key_frames >= share > 0:  # an hour of video need not be decoded whole
+        if key_frames >= share > 0:  # an hour of video need not be decoded whole
             frames, images = key_frames, decode_video(source.path, key_frames_only=True)
         else:
             images = source.read()
@@ -84,7 +83,7 @@ def sample_images(sources: Sequence[Source], count: int) -> Iterator[np.ndarray]
             yield from (image for index, (_, image) in enumerate(images) if index in wanted)
 
 
-def sample_inputs(sources: Sequence[Source], count: int, info: ModelInfo) -> Iterator[Arrays]:
+def sample_inputs(sources: Sequence[FileSource], count: int, info: ModelInfo) -> Iterator[Arrays]:
     """The model's inputs for each image. Its prompts take turns."""
     images = tqdm(sample_images(sources, count), "reading", count, unit="frame", disable=None, leave=False)
     for index, image in enumerate(images):

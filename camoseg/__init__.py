@@ -11,9 +11,20 @@ if TYPE_CHECKING:
     from deploy.pipeline import run
     from deploy.result import DetectedObject, Result
     from deploy.segmenter import Segmenter
+    from deploy.tracking.tracker import Tracker
 
 __version__ = "0.3.0"
-__all__ = ["CamosegError", "DetectedObject", "Result", "Segmenter", "calibrate", "draw_overlay", "explain", "run"]
+__all__ = [
+    "CamosegError",
+    "DetectedObject",
+    "Result",
+    "Segmenter",
+    "Tracker",
+    "calibrate",
+    "draw_overlay",
+    "explain",
+    "run",
+]
 
 # Imported on first use, so that the command line starts without numpy, OpenCV and onnxruntime.
 _HOMES = {
@@ -21,6 +32,7 @@ _HOMES = {
     "DetectedObject": "deploy.result",
     "Result": "deploy.result",
     "Segmenter": "deploy.segmenter",
+    "Tracker": "deploy.tracking.tracker",
     "calibrate": "calibration.int8",
     "draw_overlay": "deploy.outputs.overlay",
     "explain": "deploy.explain.photos",

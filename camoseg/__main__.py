@@ -1,14 +1,14 @@
 """The command table."""
 
-import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from camoseg import __version__
+from deploy.command import Parser
 
 COMMANDS = {
-    "run": ("deploy.run", "find camouflaged objects in images, folders, videos or a camera"),
+    "run": ("deploy.run", "find camouflaged objects in images, folders, videos, cameras or streams"),
     "explain": ("deploy.explain.__main__", "say why an object is hard to see, for a photo or a folder"),
     "train": ("model.train", "train a model from a recipe"),
     "eval": ("model.eval", "score a model, or saved predictions, against masks"),
@@ -23,12 +23,12 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
-    parser = argparse.ArgumentParser(prog="camoseg", description="Finds camouflaged objects in live video.")
+    parser = Parser(prog="camoseg", description="Finds camouflaged objects in live video.")
     parser.add_argument("--version", action="version", version=f"camoseg {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, (_, summary) in COMMANDS.items():
         commands.add_parser(name, help=summary)
-    module, _ = COMMANDS[parser.parse_args(argv[:1] or ["--help"]).command]
+    module, _ = COMMANDS[parser.parse(argv[:1] or ["--help"]).command]
     return import_module(module).main(argv[1:])
 
 

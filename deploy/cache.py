@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import tempfile
 from pathlib import Path
 
 from platformdirs import user_cache_path
@@ -17,6 +18,15 @@ def cache_path(suffix: str, *keys: str) -> Path:
     """The place of the file that depends on exactly `keys`."""
     folder = Path(os.environ.get("CAMOSEG_CACHE") or user_cache_path("camoseg"))
     return folder / (hashlib.sha256("\0".join(keys).encode()).hexdigest()[:24] + suffix)
+
+
+def is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
 
 
 def store(path: Path, data: bytes) -> bool:

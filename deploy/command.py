@@ -5,12 +5,43 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from deploy.errors import CamosegError, first_line
+from deploy.passwords import without_passwords
+from deploy.tracking import SMOOTH
 
 log = logging.getLogger("camoseg")
 TRAIN_EXTRA = {"torch", "torchvision", "timm", "accelerate", "open_clip", "py_sod_metrics", "onnxscript", "pydantic"}
+
+
+class Parser(argparse.ArgumentParser):
+    """Its complaints repeat arguments, but no password in them."""
+
+    given: Sequence[str] = ()
+
+    def parse(self, argv: Sequence[str] | None) -> argparse.Namespace:
+        self.given = sys.argv[1:] if argv is None else argv
+        return self.parse_args(self.given)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(without_passwords(message, self.given))
+
+
+class _Messages(logging.StreamHandler):
+    def __init__(self, arguments: Sequence[str]) -> None:
+        super().__init__(sys.stderr)
+        self.arguments = arguments
+
+    def format(self, record: logging.LogRecord) -> str:
+        return without_passwords(super().format(record), self.arguments)
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text} is not numbers with commas between them") from None
 
 
 def positive_int(text: str) -> int:
@@ -34,20 +65,25 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="INT8 matrix products on the CPU (default: for the shipped models only)",
     )
+    group.add_argument("--roi", metavar="X0,Y0,X1,Y1", type=_numbers, help="look only here: pixels, or shares up to 1")
+    group.add_argument("--tile", metavar="PIXELS", type=int, help="also look at tiles of this side, for small targets")
+
+
+def add_video_options(parser: argparse.ArgumentParser) -> None:
+    words = "less flicker in video, by blending masks along the motion (default: %(default)s)"
+    parser.add_argument("--smooth", action=argparse.BooleanOptionalAction, default=SMOOTH, help=words)
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    names = ("model", "backend", "threshold", "prompt", "onnx", "int8")
+    names = ("model", "backend", "threshold", "prompt", "onnx", "int8", "roi", "tile")
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
 
 
-def execute(
-    parser: argparse.ArgumentParser, action: Callable[[argparse.Namespace], int | None], argv: Sequence[str] | None
-) -> int:
+def execute(parser: Parser, action: Callable[[argparse.Namespace], int | None], argv: Sequence[str] | None) -> int:
     """Parse `argv`, run `action`, and return the exit status. `action` imports what is slow, so --help is quick."""
-    arguments = parser.parse_args(argv)
+    arguments = parser.parse(argv)
     os.environ.setdefault("OPENCV_LOG_LEVEL", "OFF")  # it would repeat, at length, what our messages say
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _Messages(parser.given)
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False

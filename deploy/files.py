@@ -1,7 +1,8 @@
 """Reading and writing files so that a failure is one clear line and loses nothing."""
 
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from deploy.errors import CamosegError, first_line
@@ -25,21 +26,36 @@ def read_text(path: Path) -> str:
         raise CamosegError(f"{path}: not UTF-8 text") from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Afterwards `path` holds all of `data`, or what it held before."""
+@contextmanager
+def writing(name: str | Path) -> Iterator[None]:
+    """Names the file in errors that would not, such as a full disk."""
     try:
-        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
-            path.write_bytes(data)
-            return
-        scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
+        yield
+    except OSError as error:
+        raise CamosegError(f"{name}: cannot write it: {first_line(error)}") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file, which becomes `path` if all goes well."""
+    scratch = path.with_name(f".{uuid.uuid4().hex[:12]}.part")
+    with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
-            scratch.write_bytes(data)
+            yield scratch
             scratch.replace(path)
         finally:
             scratch.unlink(missing_ok=True)
-    except OSError as error:
-        raise CamosegError(f"{path}: cannot write it: {first_line(error)}") from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Afterwards `path` holds all of `data`, or what it held before."""
+    with writing(path):
+        if path.exists() and not path.is_file():  # /dev/stdout or a pipe, which must not be replaced
+            path.write_bytes(data)
+            return
+    with replacing(path) as scratch:
+        scratch.write_bytes(data)
 
 
 class InputGuard:
@@ -59,9 +75,13 @@ class InputGuard:
             raise CamosegError(f"{output}: is a folder, not a file")
         if output.exists() and self._identity(output) in self.identities:
             raise CamosegError(f"{output}: is an input, and would be overwritten; choose another output")
-        if not (parent := next(parent for parent in output.absolute().parents if parent.exists())).is_dir():
-            raise CamosegError(f"{parent}: is a file, not a folder")
+        self.check_folder(output.absolute().parent)
         return output
+
+    @staticmethod
+    def check_folder(folder: Path) -> None:
+        if not (nearest := next(path for path in (folder, *folder.absolute().parents) if path.exists())).is_dir():
+            raise CamosegError(f"{nearest}: is a file, not a folder")
 
     def check_all(self, outputs: Iterable[Path]) -> None:
         """Check each, and that no two are one file."""

@@ -1,32 +1,63 @@
 """Reading and writing still images."""
 
+import io
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 
 from deploy.errors import CamosegError
 from deploy.files import require_file, write_atomically
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
+MAX_MEGAPIXELS = 300
+# Image.open has a lower limit of its own, which only a global setting changes.
+HEADER_READERS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    TiffImagePlugin.TiffImageFile,
+    WebPImagePlugin.WebPImageFile,
+    BmpImagePlugin.BmpImageFile,
+)
 
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
+def _check_header(path: Path, data: bytes) -> None:
+    for reader in HEADER_READERS:
+        with suppress(SyntaxError, OSError, ValueError), reader(io.BytesIO(data)) as image:
+            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
+                raise CamosegError(f"{path}: too large; the limit is {MAX_MEGAPIXELS} megapixels")
+            try:
+                image.verify()  # a PNG's checksums; libpng would print a message of its own
+            except (SyntaxError, OSError) as error:
+                raise CamosegError(f"{path}: the image is damaged or cut off") from error
+            return
+
+
 def read_image(path: Path, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:
     """By default an upright 8-bit BGR image, whatever the file's depth, channels and EXIF rotation."""
     data = require_file(path).read_bytes()
-    if data.startswith(b"\x89PNG") and data.rfind(b"IEND") < 0:  # libpng would print a message of its own
-        raise CamosegError(f"{path}: the image is cut off")
+    _check_header(path, data)
     try:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), mode)
     except cv2.error as error:  # raised from the header, before any decoding
-        raise CamosegError(f"{path}: too large; the limit is 2^30 pixels") from error
+        raise CamosegError(f"{path}: too large to read") from error
     if image is None:
         raise CamosegError(f"{path}: not a readable image")
     return image
+
+
+def shrink(image: np.ndarray, side: int) -> np.ndarray:
+    """So that its longer side is at most `side`."""
+    if (scale := side / max(image.shape[:2])) >= 1:
+        return image
+    size_wh = [max(round(length * scale), 1) for length in image.shape[1::-1]]
+    return cv2.resize(image, size_wh, interpolation=cv2.INTER_AREA if scale < 0.5 else cv2.INTER_LINEAR)
 
 
 def write_image(path: Path, image: np.ndarray) -> None:

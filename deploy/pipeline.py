@@ -3,27 +3,32 @@
 import logging
 import threading
 import time
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from deploy.errors import CamosegError, first_line
+from deploy.batch import Batch, model_paths
+from deploy.errors import CamosegError
 from deploy.files import InputGuard
 from deploy.interrupts import on_interrupt
-from deploy.outputs import file_sinks, new_output_folder
-from deploy.prefetch import Prefetch, in_lanes
-from deploy.result import Result, make_result
+from deploy.outputs.plan import Place, Plan, Targets
+from deploy.outputs.sinks import Sink
+from deploy.outputs.window import Window
+from deploy.prefetch import Prefetch
 from deploy.segmenter import Segmenter
-from deploy.sources import camera_source, file_sources
-from deploy.sources.base import Frame, Source
+from deploy.sources import TIMEOUT
+from deploy.sources.base import End, Frame
+from deploy.sources.feed import LiveFeed
+from deploy.sources.files import FileFeed, count_frames
+from deploy.sources.live import is_live, live_sources
+from deploy.steps import Step, segment
+from deploy.tracking import SMOOTH
 
 log = logging.getLogger("camoseg")
-QUEUE_DEPTH = 3
 
 
 @dataclass
@@ -33,117 +38,128 @@ class Summary:
     seconds: float = 0.0
     failures: list[str] = field(default_factory=list)  # one message per source that could not be read whole
     interrupted: bool = False
+    live: bool = False
+    dropped: int = 0
 
     def __str__(self) -> str:
         rate = self.frames / self.seconds if self.seconds else 0
-        return f"objects in {self.frames_with_objects} of {self.frames} frames, at {rate:.1f} frames a second"
+        dropped = f", dropping {self.dropped}" if self.live else ""
+        return f"objects in {self.frames_with_objects} of {self.frames} frames, at {rate:.1f} frames a second{dropped}"
 
 
 def run(
     paths: str | Path | Sequence[str | Path] = (),
     *,
-    camera: int | None = None,
-    output: str | Path | None = None,
-    masks: str | Path | None = None,
-    json: str | Path | None = None,
-    view: bool = False,
-    port: int = 0,
+    camera: int | Sequence[int] | None = None,
+    gstreamer: str | Sequence[str] = (),
+    timeout: float = TIMEOUT,
+    give_up_after: float | None = None,
     max_frames: int | None = None,
+    smooth: bool = SMOOTH,
+    output: Place = None,
+    masks: Place = None,
+    json: Place = None,
+    events: Place = None,
+    keep: Place = None,
+    report: Place = None,
+    resume: bool = False,
+    view: bool = False,
+    window: bool = False,
+    host: str | None = None,
+    port: int = 0,
     **model_options: Any,
 ) -> Summary:
-    """Segment files or a camera, as `camoseg run` does. `model_options` are the arguments of `Segmenter`.
+    """Segment files or live sources, as `camoseg run` does. `model_options` are the arguments of `Segmenter`.
 
-    With no output named, a camera gets the live view, and files get every output, in a new folder.
+    With no output named, live sources get the live view, and files get a new folder.
     A source that cannot be read is logged and listed in the summary, and the others are still done.
     """
-    if bool(paths) == (camera is not None):
-        raise CamosegError("give images, videos or folders, or else --camera N; to try it out, --sample")
-    live = camera is not None
-    paths = [paths] if isinstance(paths, str | Path) else paths
-    sources = file_sources(paths) if camera is None else [camera_source(camera)]
-    guard = input_guard(sources, model_options)
-    sinks = file_sinks(sources, guard, output, masks, json)
-    written = [str(path) for path in (output, masks, json) if path and path != "-"]
+    paths, cameras, pipelines = map(_listed, (paths, camera, gstreamer))
+    files = [path for path in paths if not is_live(path)]
+    summary = Summary(live=bool(cameras or pipelines or len(files) < len(paths)))
+    if bool(files) == summary.live:
+        raise CamosegError("give images, videos or folders, or else cameras and streams; to try it out, --sample")
+    if resume and summary.live:
+        raise CamosegError("--resume is for files")
+    targets, batch = Targets(output, masks, json, events, keep, report), None
 
-    summary, depth = Summary(), 1 if live else QUEUE_DEPTH
     with ExitStack() as stack:
-        frames = stack.enter_context(closing(Prefetch(read_frames(sources, summary.failures), depth, drop_oldest=live)))
-        if (first := next(frames, None)) is None:  # before the model, whose first start can take minutes
+
+        def stop() -> None:
+            """Ends the input, so that every output is whole. A signal handler must not wait on a lock."""
+            summary.interrupted = True
+            threading.Thread(target=feed.close, daemon=True).start()
+
+        feed: LiveFeed | FileFeed
+        viewers: list[Sink] = [Window(stop)] if window else []
+        if summary.live:
+            sources = live_sources(paths, cameras, pipelines, timeout)
+            plan = Plan(sources, InputGuard(model_paths(model_options)), targets)
+            feed = LiveFeed(sources, summary.failures, give_up_after)
+            view = view or not (plan.sinks or window or host or port)
+        else:
+            batch = Batch(files, targets, model_options | {"smooth": smooth}, resume=resume)
+            feed = FileFeed(batch.left, summary.failures)
+            if batch.done:
+                log.info("%d of %d files were done before", len(batch.done), len(batch.all))
+                for row in (row for row in batch.done if row.error):
+                    feed.fail(f"{row.source}: {row.error}")
+        stack.callback(feed.close)
+        if not feed.wait_for_start() and not (batch and batch.done):  # before the model, which can take minutes
             return summary
+
         segmenter = Segmenter(**model_options)
-        if not sinks and not live:
-            folder = new_output_folder()
-            sinks, written = (
-                file_sinks(sources, guard, folder, folder / "masks", folder / "objects.jsonl"),
-                [str(folder)],
-            )
-        if view or not sinks:
+        if view or host or port:
             from deploy.outputs.live_view import LiveView  # slow to import
 
-            sinks.append(LiveView(segmenter.description, port))
-        for sink in sinks:
+            health = feed.health if isinstance(feed, LiveFeed) else {}
+            viewers.append(LiveView(segmenter.description, health, host, port, browse=view))
+        for sink in viewers:
+            stack.callback(sink.close)
+        if batch:
+            plan, targets = batch.plan(), batch.targets
+        for sink in plan.sinks:
             stack.callback(sink.close)
 
-        start = time.monotonic()
-        wanted = islice(chain([first], frames), max_frames)
-        results = stack.enter_context(closing(Prefetch(segment_frames(wanted, segmenter, depth), 1)))
-        stack.callback(frames.close)  # early, so that the inference thread is not left waiting for a frame
-        stack.enter_context(on_interrupt(lambda: _stop(frames, summary)))  # ends the input, so every output is whole
-        total = min(filter(None, (_count_frames(sources), max_frames)), default=None)
-        for frame, result in tqdm(results, total=total, unit="frame", disable=None, leave=False):
-            for sink in sinks:
-                sink.write(frame, result)
-            summary.frames += 1
-            summary.frames_with_objects += bool(result.objects)
+        start, depth = time.monotonic(), 1 if summary.live else FileFeed.DEPTH
+        steps = segment(_at_most(feed, max_frames), segmenter, smooth=smooth, depth=depth)
+        ahead = stack.enter_context(closing(Prefetch(steps, 1)))
+        stack.callback(feed.close)  # early, so that the inference thread is not left waiting for a frame
+        stack.enter_context(on_interrupt(stop))
+        total = min(filter(None, (count_frames(batch.left) if batch else None, max_frames)), default=None)
+        with tqdm(total=total, unit="frame", disable=None, leave=False) as bar:
+            for step in ahead:
+                _deliver(step, [*viewers, *plan.sinks], summary, bar.update)
     summary.seconds = time.monotonic() - start
+    summary.dropped = sum(health.dropped for health in feed.health.values()) if isinstance(feed, LiveFeed) else 0
+    written = [place for place in targets.named.values() if place != "-"]
     log.info("%s%s", summary, f"; wrote {', '.join(written)}" if written else "")
+    if summary.interrupted and batch and batch.can_resume:
+        log.info("to go on from here, give the same command with --resume")
     return summary
 
 
-def input_guard(sources: Sequence[Source], model_options: dict[str, Any]) -> InputGuard:
-    models = [Path(model_options[key]) for key in ("model", "onnx") if model_options.get(key)]
-    return InputGuard([source.path for source in sources if source.path] + models)
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else [value] if isinstance(value, str | Path | int) else list(value)
 
 
-def read_frames(sources: Sequence[Source], failures: list[str]) -> Generator[Frame, None, None]:
-    """A source that cannot be read is logged and added to `failures`."""
-    for source in sources:
-        try:
-            with closing(source.read()) as images:
-                for index, (seconds, image) in enumerate(images):
-                    yield Frame(source, index, seconds, image)
-        except (CamosegError, OSError) as error:
-            message = str(error) if isinstance(error, CamosegError) else f"{source.label}: {first_line(error)}"
-            failures.append(message)
-            with tqdm.external_write_mode():
-                log.error("error: %s", message)
+def _at_most(feed: Iterator[Frame | End], frames: int | None) -> Iterator[Frame | End]:
+    for item in feed:
+        yield item
+        if frames is not None and isinstance(item, Frame) and (frames := frames - 1) <= 0:
+            return
 
 
-def segment_frames(
-    frames: Iterator[Frame], segmenter: Segmenter, depth: int = QUEUE_DEPTH
-) -> Generator[tuple[Frame, Result], None, None]:
-    """In order. The backend has as many frames at once as it has lanes, and works ahead of the caller."""
-    inferring = in_lanes(lambda frame: segmenter.infer(frame.image), frames, segmenter.network.lanes)
-    with closing(Prefetch(inferring, depth)) as inferred:
-        for frame, outputs in inferred:
-            yield frame, make_result(outputs.result(), frame.image.shape, segmenter.threshold)
-
-
-def _count_frames(sources: Sequence[Source]) -> int | None:
-    """For the progress bar. None where it is unknown, or would mean opening a whole card of videos first."""
-    videos = [source.path for source in sources if source.kind == "video" and source.path]
-    if sources[0].kind == "camera" or len(videos) > 20:
-        return None
-    total = len(sources) - len(videos)
-    for path in videos:
-        from deploy.sources.video import count_frames
-
-        if (count := count_frames(path)) is None:
-            return None
-        total += count
-    return total
-
-
-def _stop(frames: Prefetch[Frame], summary: Summary) -> None:
-    summary.interrupted = True
-    threading.Thread(target=frames.close, daemon=True).start()  # a signal handler must not wait on a lock
+def _deliver(step: Step, sinks: Sequence[Sink], summary: Summary, advance: Callable[[], object]) -> None:
+    item, result, events = step
+    for sink in sinks:
+        if isinstance(item, Frame) and result:
+            sink.write(item, result)
+        for event in events:
+            sink.event(item.source, event)
+        if isinstance(item, End):
+            sink.end(item)
+    if result:
+        summary.frames += 1
+        summary.frames_with_objects += bool(result.objects)
+        advance()

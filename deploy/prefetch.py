@@ -14,23 +14,24 @@ Value = TypeVar("Value")
 class Prefetch(Generic[Item]):
     """Iterates over `items`, which a thread keeps up to `depth` ahead. Its exception arrives after its last item.
 
-    When the queue is full the thread waits or, with `drop_oldest`, discards: a camera must not fall behind.
+    At the close, a thread that is stuck in `items` is left behind after `patience` seconds.
     """
 
-    def __init__(self, items: Generator[Item, None, None], depth: int, *, drop_oldest: bool = False) -> None:
-        self._queue: deque[Item] = deque(maxlen=depth)
+    def __init__(self, items: Generator[Item, None, None], depth: int, *, patience: float = 5) -> None:
+        self._queue: deque[Item] = deque()
+        self._patience = patience
         self._changed = threading.Condition()
         self._finished = self._closed = False
         self._error: BaseException | None = None
-        self._thread = threading.Thread(target=self._produce, args=(items, depth, drop_oldest), daemon=True)
+        self._thread = threading.Thread(target=self._produce, args=(items, depth), daemon=True)
         self._thread.start()
 
-    def _produce(self, items: Generator[Item, None, None], depth: int, drop_oldest: bool) -> None:
+    def _produce(self, items: Generator[Item, None, None], depth: int) -> None:
         try:
             with closing(items):
                 for item in items:
                     with self._changed:
-                        self._changed.wait_for(lambda: drop_oldest or self._closed or len(self._queue) < depth)
+                        self._changed.wait_for(lambda: self._closed or len(self._queue) < depth)
                         if self._closed:
                             break
                         self._queue.append(item)
@@ -45,19 +46,23 @@ class Prefetch(Generic[Item]):
         return self
 
     def __next__(self) -> Item:
+        return self.next_within(None)
+
+    def next_within(self, seconds: float | None) -> Item:
         with self._changed:
-            self._changed.wait_for(lambda: self._queue or self._finished or self._closed)
+            if not self._changed.wait_for(lambda: self._queue or self._finished or self._closed, seconds):
+                raise TimeoutError
             if self._queue and not self._closed:
                 self._changed.notify_all()
                 return self._queue.popleft()
         raise self._error if self._error and not self._closed else StopIteration
 
     def close(self) -> None:
-        """End the iteration, for any thread that waits on it too. A stuck source is left behind after a while."""
+        """End the iteration, for any thread that waits on it too."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
-        self._thread.join(timeout=5)
+        self._thread.join(self._patience)
 
 
 def in_lanes(

@@ -1,50 +1,60 @@
-"""Find camouflaged objects in images, folders, videos or a camera."""
+"""Find camouflaged objects in images, folders, videos, cameras or streams."""
 
 import argparse
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
-from deploy.command import add_model_options, execute, model_options, positive_int
+from deploy.command import Parser, add_model_options, add_video_options, execute, positive_int
 from deploy.shipped import SAMPLE
+from deploy.sources import TIMEOUT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="camoseg run",
         description=__doc__,
-        epilog="With no output named, a camera gets the live view, and files get every output in camoseg-output/run-N.",
+        epilog="With no output named, live sources get the live view, and files get a new camoseg-output/run-N.",
     )
-    parser.add_argument("sources", metavar="SOURCE", nargs="*", help="an image, a video, or a folder of them")
-    parser.add_argument("--camera", metavar="N", type=int, help="a camera's number, usually 0")
-    parser.add_argument("--sample", action="store_true", help="the short video that comes with camoseg")
-    parser.add_argument("--max-frames", metavar="N", type=positive_int, help="stop after this many frames")
-    outputs = parser.add_argument_group("outputs")
-    outputs.add_argument("--output", metavar="PATH", help="the overlay: an image or .mp4 file, or a folder")
-    outputs.add_argument("--masks", metavar="DIR", help="one PNG per frame")
-    outputs.add_argument("--json", metavar="FILE", help="one line per frame; - for standard output")
-    outputs.add_argument("--view", action="store_true", help="show the live view in a browser")
-    outputs.add_argument("--port", type=int, default=0, help="the live view's port (default: any free one)")
+    add = parser.add_argument
+    add("paths", metavar="SOURCE", nargs="*", help="an image, a video, a folder, or an rtsp:// or http:// URL")
+    add("--sample", action="store_true", help="the short video that comes with camoseg")
+    add("--max-frames", metavar="N", type=positive_int, help="stop after this many frames")
+    add("--resume", action="store_true", help="skip the files that the same command has finished")
+    add = parser.add_argument_group("live sources").add_argument
+    add("--camera", metavar="N", type=int, action="append", help="a camera's number, usually 0; repeatable")
+    add("--gstreamer", metavar="PIPELINE", action="append", help="such as a Jetson's CSI camera; repeatable")
+    add("--streams", metavar="FILE", type=Path, help="URLs, one a line, so that no password is in the command")
+    add("--timeout", metavar="S", type=float, default=TIMEOUT, help="seconds without a frame (default: %(default)g)")
+    add("--give-up-after", metavar="S", type=float, help="seconds to try a lost source for (default: for ever)")
+    add = parser.add_argument_group("outputs").add_argument
+    add("--output", metavar="PATH", help="the overlay: an image or .mp4 file, or a folder")
+    add("--masks", metavar="DIR", help="one PNG per frame")
+    add("--json", metavar="FILE", help="one line per frame; - for standard output")
+    add("--events", metavar="DIR", help="a line and a snapshot for each object that appears or leaves")
+    add("--keep", metavar="DIR", help="only the files, or the live clips, that hold an object")
+    add("--report", metavar="DIR", help="a CSV and a page, with a row for each file")
+    add("--view", action="store_true", help="show the live view in a browser")
+    add("--window", action="store_true", help="show an OpenCV window, if the installed build has one")
+    add("--host", metavar="ADDRESS", help="serve the live view here, behind a token (default: 127.0.0.1)")
+    add("--port", type=int, default=0, help="serve the live view and metrics on this port (default: any free one)")
     add_model_options(parser)
+    add_video_options(parser)
     return execute(parser, _run, argv)
 
 
 def _run(arguments: argparse.Namespace) -> int:
     from deploy.pipeline import run
+    from deploy.sources.live import read_streams
 
-    summary = run(
-        arguments.sources + [SAMPLE] * arguments.sample,
-        camera=arguments.camera,
-        output=arguments.output,
-        masks=arguments.masks,
-        json=arguments.json,
-        view=arguments.view,
-        port=arguments.port,
-        max_frames=arguments.max_frames,
-        **model_options(arguments),
-    )
+    options = {name: value for name, value in vars(arguments).items() if value is not None}
+    options["paths"] += [SAMPLE] * options.pop("sample")
+    if streams := options.pop("streams", None):
+        options["paths"] += read_streams(streams, [options.get(name) for name in ("json", "output")])
+    summary = run(**options)
     if summary.failures:
         return 1
-    return 130 if summary.interrupted and arguments.camera is None else 0  # Ctrl-C is how a camera run ends
+    return 130 if summary.interrupted and not summary.live else 0  # Ctrl-C is how a live run ends
 
 
 if __name__ == "__main__":

@@ -2,6 +2,8 @@
 
 import logging
 import os
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from deploy.errors import CamosegError
 from deploy.images import read_image
 from deploy.metadata import plain_prompt
 from deploy.result import Result, make_result
+from deploy.windows import Outputs, check_windows, infer_tiled, region_box
 
 log = logging.getLogger("camoseg")
 
@@ -25,6 +28,8 @@ class Segmenter:
     `prompt` is one of those that the model was exported with; by default the first. A checkpoint takes any.
     `onnx` is the model that an engine was built from, where that does not lie beside it.
     `int8` turns INT8 matrix products on the CPU on or off; by default only the shipped models use them.
+    `roi` is the part of each frame to look at, as x0, y0, x1, y1: in pixels, or in shares if none is above 1.
+    `tile` adds overlapping tiles of that side, in the frame's pixels, for small targets.
     """
 
     def __init__(
@@ -36,9 +41,13 @@ class Segmenter:
         prompt: str | None = None,
         onnx: str | Path | None = None,
         int8: bool | None = None,
+        roi: Sequence[float] | None = None,
+        tile: int | None = None,
     ) -> None:
         if threshold is not None and not 0 <= threshold <= 1:
             raise CamosegError(f"the threshold must be from 0 to 1, not {threshold}")
+        check_windows(roi, tile)
+        self.roi, self.tile = None if roi is None else tuple(roi), tile
         self._name = str(model)
         self.network = open_backend(model, backend, onnx=onnx, int8=int8, prompt=prompt)
         self.backend = self.network.name
@@ -56,8 +65,8 @@ class Segmenter:
 
     def __call__(self, frame: np.ndarray | str | os.PathLike[str], prompt: str | None = None) -> Result:
         """`frame` is a BGR uint8 array as OpenCV gives it, or an image's path. `prompt` holds for this frame."""
-        image = read_image(Path(frame)) if isinstance(frame, str | os.PathLike) else _as_bgr(frame)
-        return make_result(self.infer(image, prompt), image.shape, self.threshold)
+        image = read_image(Path(frame)) if isinstance(frame, str | os.PathLike) else as_bgr(frame)
+        return self.finish(self.infer(image, prompt), image.shape)
 
     def prompt_index(self, prompt: str) -> int:
         if not self.info.prompts:
@@ -67,17 +76,23 @@ class Segmenter:
             raise CamosegError(f"{self._name}: has no prompt {prompt!r}; export it with that, or choose from {choices}")
         return self.info.prompts.index(plain_prompt(prompt))
 
-    def infer(self, image: np.ndarray, prompt: str | None = None) -> dict[str, np.ndarray]:
-        """The network's raw outputs for a BGR image, at the network's size."""
+    def infer(self, image: np.ndarray, prompt: str | None = None) -> Outputs:
+        """The network's raw outputs for a BGR image's region of interest, at the network's scale."""
         prompt = self.prompt if prompt is None else prompt
         index = 0 if prompt is None else self.prompt_index(prompt)
-        outputs = self.network.infer(image, index)
+        x0, y0, x1, y1 = region_box(self.roi, image.shape)
+        region, infer = image[y0:y1, x0:x1], partial(self.network.infer, prompt=index)
+        outputs = infer_tiled(infer, region, self.tile) if self.tile else infer(region)
         if not np.isfinite(outputs["probability"]).all():  # would otherwise read as "nothing there"
             raise CamosegError(f"{self.description}: the output is not finite; the model is damaged or overflows")
         return outputs
 
+    def finish(self, outputs: Outputs, size_hw: tuple[int, ...]) -> Result:
+        """From what `infer` gave for a frame of that size."""
+        return make_result(outputs, size_hw, self.threshold, region_box(self.roi, size_hw), self.tile)
 
-def _as_bgr(frame: object) -> np.ndarray:
+
+def as_bgr(frame: object) -> np.ndarray:
     """OpenCV's 8-bit layouts: grey, BGR and BGRA."""
     if not isinstance(frame, np.ndarray):
         raise CamosegError(f"expected a BGR uint8 array or an image's path, not {type(frame).__name__}")

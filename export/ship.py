@@ -1,6 +1,5 @@
 """Make a run the package's own model: its weights in FP16, and a weightless graph per model and precision."""
 
-import argparse
 import copy
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ import onnxscript.optimizer
 import torch
 
 from deploy import shipped
-from deploy.command import execute, log
+from deploy.command import Parser, execute, log
 from deploy.files import write_atomically
 from deploy.metadata import ModelInfo
 from export.tracing import DTYPES, describe, finish, trace, verify
@@ -75,7 +74,7 @@ def ship(run: Path, val: Path, empty_val: Path) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="python -m export.ship", description=__doc__)
+    parser = Parser(prog="python -m export.ship", description=__doc__)
     parser.add_argument("run", metavar="RUN", type=Path)
     parser.add_argument("--val", metavar="DIR", type=Path, required=True)
     parser.add_argument("--empty-val", metavar="DIR", type=Path, required=True)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from deploy.command import execute, log, positive_int
+from deploy.command import Parser, execute, log, positive_int
 from deploy.engines import WORKSPACE
 from deploy.errors import CamosegError, NoGpuError
 from deploy.files import InputGuard, write_atomically
@@ -57,7 +57,7 @@ def build_engine(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="camoseg build", description=__doc__)
+    parser = Parser(prog="camoseg build", description=__doc__)
     parser.add_argument("model", metavar="X.onnx", help="an exported model; or default or fast, built in FP16")
     parser.add_argument("--output", metavar="X.engine", type=Path, required=True)
     parser.add_argument(

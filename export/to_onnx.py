@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from deploy import shipped
-from deploy.command import execute, log, positive_int
+from deploy.command import Parser, execute, log, positive_int
 from deploy.errors import CamosegError
 from deploy.files import write_atomically
 
@@ -46,7 +46,7 @@ def export_onnx(
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="camoseg export", description=__doc__)
+    parser = Parser(prog="camoseg export", description=__doc__)
     parser.add_argument("run", metavar="RUN", nargs="?", default="default", help="a run, a checkpoint, default or fast")
     parser.add_argument("--output", metavar="X.onnx", type=Path, required=True)
     parser.add_argument("--precision", choices=("fp32", "fp16"), default="fp32", help="fp16 is for GPUs")

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from deploy.command import execute, log, positive_int
+from deploy.command import Parser, execute, log, positive_int
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="camoseg train", description=__doc__)
+    parser = Parser(prog="camoseg train", description=__doc__)
     recipes = "edge (the default), acumen, acumen-b16, lgsan, lgsan-b16, or a TOML file"
     parser.add_argument("--recipe", metavar="NAME", default="edge", help=recipes)
     parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe's setting")

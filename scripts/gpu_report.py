@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from deploy.outputs import new_output_folder
+from deploy.outputs.plan import new_output_folder
 from deploy.shipped import SAMPLE
 
 ROOT = Path(__file__).parents[1]

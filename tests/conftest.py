@@ -1,4 +1,5 @@
 import os
+import shutil
 from functools import cache
 from pathlib import Path
 
@@ -36,6 +37,28 @@ def cli(capfd):
         return status, stderr.splitlines()
 
     return call
+
+
+@pytest.fixture
+def run(cli, bright_model):
+    """camoseg run, with the model for which bright pixels are the object."""
+    return lambda *arguments: cli("run", "--model", bright_model, "--backend", "cpu", *arguments)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser") or pytest.skip("Chromium is not installed")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(browser):
+    errors = []
+    with browser.new_page() as page:
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+    assert errors == []
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import logging
 import sys
 from collections.abc import Callable, Sequence
 
-from deploy.command import execute, log
+from deploy.command import Parser, execute, log
 from deploy.doctor import gpu, packages
 from deploy.doctor.finding import Finding
 from deploy.errors import first_line
@@ -24,7 +24,7 @@ CHECKS: dict[str, Callable[[], Finding | None]] = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    return execute(argparse.ArgumentParser(prog="camoseg doctor", description=__doc__), _examine, argv)
+    return execute(Parser(prog="camoseg doctor", description=__doc__), _examine, argv)
 
 
 def _examine(_: argparse.Namespace) -> int:

@@ -1,7 +1,6 @@
 """Checks of the libraries that every run needs."""
 
 import re
-import tempfile
 from importlib import import_module, metadata
 from pathlib import Path
 
@@ -68,14 +67,10 @@ def check_video() -> Finding:
 
 
 def check_cache() -> Finding:
-    from deploy.cache import cache_path
+    from deploy.cache import cache_path, is_writable
 
-    folder = cache_path("").parent
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        text = f"{folder}: {first_line(error)}, so every start is a slow first one"
+    if not is_writable(folder := cache_path("").parent):
+        text = f"{folder} cannot be written, so every start is a slow first one"
         return Finding("problem", text, "set CAMOSEG_CACHE to a writable folder")
     return Finding("ok", str(folder))
 

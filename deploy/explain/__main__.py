@@ -4,11 +4,11 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from deploy.command import add_model_options, execute, model_options
+from deploy.command import Parser, add_model_options, execute, model_options
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
+    parser = Parser(
         prog="camoseg explain",
         description=__doc__,
         epilog="The table is printed. With no output named, every output goes to camoseg-output/run-N.",

@@ -3,24 +3,22 @@
 import logging
 from collections.abc import Sequence
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
+from deploy.batch import model_paths
 from deploy.errors import CamosegError
 from deploy.explain.explanation import Explanation
 from deploy.explain.picture import draw_chart, draw_photo
 from deploy.files import InputGuard, write_atomically
 from deploy.images import IMAGE_SUFFIXES, is_image, write_image
-from deploy.outputs import new_output_folder
+from deploy.outputs.plan import new_output_folder
 from deploy.outputs.sinks import frame_record
-from deploy.pipeline import QUEUE_DEPTH, input_guard, read_frames, segment_frames
-from deploy.prefetch import Prefetch
 from deploy.segmenter import Segmenter
-from deploy.sources import VIDEO_SUFFIXES, file_sources
-from deploy.sources.base import Source
+from deploy.sources.base import Frame
+from deploy.sources.files import VIDEO_SUFFIXES, FileFeed, FileSource, file_sources
 
 log = logging.getLogger("camoseg")
 
@@ -40,19 +38,20 @@ def explain(
     """
     paths = [paths] if isinstance(paths, str | Path) else paths
     given, sources = list(map(Path, paths)), file_sources(paths)
-    _check_outputs(input_guard(sources, model_options), output, json, csv)
+    _check_outputs(InputGuard([*(source.path for source in sources), *model_paths(model_options)]), output, json, csv)
     sources = _photos_only(sources, given)
 
     explanation = Explanation(single=len(given) == 1 and not given[0].is_dir())
-    with closing(Prefetch(read_frames(sources, explanation.failures), QUEUE_DEPTH)) as frames:
-        if (first := next(frames, None)) is None:
+    with closing(FileFeed(sources, explanation.failures)) as feed:
+        if not feed.wait_for_start():
             return explanation
         segmenter = Segmenter(**model_options)
         if "attributes" not in segmenter.info.outputs:
             raise CamosegError(f"{model_options['model']}: gives no attributes; it has no such head, or had no labels")
         explanation.note = f"A model's estimates, not measurements. Trained on {segmenter.info.training_data}."
-        results = segment_frames(chain([first], frames), segmenter)
-        for frame, result in tqdm(results, total=len(sources), unit="photo", disable=None, leave=False):
+        frames = (item for item in feed if isinstance(item, Frame))
+        for frame in tqdm(frames, total=len(sources), unit="photo", disable=None, leave=False):
+            result = segmenter(frame.image)
             record = {key: value for key, value in frame_record(frame, result).items() if key not in ("frame", "time")}
             shares = {name: round(share, 6) for name, share in (result.attributes or {}).items()}
             explanation.photos.append(record | {"attributes": shares})
@@ -85,11 +84,11 @@ def _check_outputs(
     guard.check_all(Path(path) for path in (output, json, csv) if path and path != "-")
 
 
-def _photos_only(sources: list[Source], given: list[Path]) -> list[Source]:
+def _photos_only(sources: list[FileSource], given: list[Path]) -> list[FileSource]:
     """A folder's videos are passed over. A file that was named must be a photo."""
     if named := [path for path in given if path.is_file() and not is_image(path)]:
         raise CamosegError(f"{named[0]}: not a photo; explain reads {', '.join(sorted(IMAGE_SUFFIXES))}")
-    photos = [source for source in sources if source.path and source.path.suffix.lower() not in VIDEO_SUFFIXES]
+    photos = [source for source in sources if source.path.suffix.lower() not in VIDEO_SUFFIXES]
     if not photos:
         raise CamosegError(f"{given[0]}: holds no photos" if given else "give a photo, or a folder of them")
     return photos

@@ -1,76 +1,92 @@
-"""The live view: a page on 127.0.0.1 that shows the newest overlay."""
+"""The live view's server: a page with the newest overlays, a health check, and metrics."""
 
+import hmac
 import json
 import logging
+import os
+import secrets
+import socket
 import threading
-import time
 import webbrowser
-from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
+from socketserver import ThreadingTCPServer
+from urllib.parse import parse_qsl
 
-import cv2
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from deploy.errors import CamosegError, first_line
-from deploy.outputs.overlay import draw_overlay
+from deploy.outputs.sinks import Sink
+from deploy.outputs.status import Status
 from deploy.result import Result
-from deploy.sources.base import Frame
+from deploy.sources.base import Frame, Source
+from deploy.sources.feed import Health
+from deploy.tracking.tracks import Event
 
 log = logging.getLogger("camoseg")
 PAGE = Path(__file__).with_name("live_view.html")
+LOCAL_NAMES = ("127.0.0.1", "localhost")
+PRIVATE = {
+    "Cache-Control": "no-store",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+PICTURE_WAIT = 1.0  # seconds; a browser has few connections, and a dead source must not hold one
 
 
-class LiveView(ThreadingHTTPServer):
-    """A sink that only keeps the newest result. Viewers' threads draw and encode it, so a slow one delays nothing."""
+class LiveView(Sink):
+    """It only keeps the newest results. Viewers' threads draw and send them, so a slow one delays nothing.
 
-    def __init__(self, description: str, port: int = 0) -> None:
+    On any `host` but this machine's own, every request needs the token: CAMOSEG_TOKEN, or else a random one.
+    """
+
+    def __init__(
+        self, description: str, health: Mapping[Source, Health], host: str | None, port: int, *, browse: bool
+    ) -> None:
+        host, given = host or LOCAL_NAMES[0], os.environ.get("CAMOSEG_TOKEN", "")
+        token = "" if host in LOCAL_NAMES else given or secrets.token_urlsafe(16)
+        self._status = Status(health)
         try:
-            super().__init__(("127.0.0.1", port), _Handler)
+            self._server = _Server((host, port), self._status, description, token)
         except (OSError, OverflowError) as error:
-            raise CamosegError(f"port {port}: cannot serve the live view: {first_line(error)}") from error
-        self.description = description
-        self.url = f"http://127.0.0.1:{self.server_port}/"
-        self.changed = threading.Condition()
-        self.count = 0
-        self.latest: tuple[Frame, Result] | None = None
-        self.times: deque[float] = deque(maxlen=30)
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+            raise CamosegError(f"{host} port {port}: cannot serve the live view: {first_line(error)}") from error
+        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
+        self.url = f"http://{socket.gethostname() if host == '0.0.0.0' else host}:{self._server.server_address[1]}/"
+        if token:
+            self.url += f"?token={'CAMOSEG_TOKEN' if given else token}"  # a lasting token stays out of logs
         log.info("live view at %s (Ctrl-C stops)", self.url)
-        threading.Thread(target=webbrowser.open, args=(self.url,), daemon=True).start()
+        if browse and not (token and given):
+            threading.Thread(target=webbrowser.open, args=(self.url,), daemon=True).start()
 
     def write(self, frame: Frame, result: Result) -> None:
-        with self.changed:
-            self.latest = frame, result
-            self.count += 1
-            self.times.append(time.monotonic())
-            self.changed.notify_all()
+        self._status.panel(frame.source).show(frame, result)
+
+    def event(self, source: Source, event: Event) -> None:
+        self._status.panel(source).appeared += event.kind == "appeared"
 
     def close(self) -> None:
-        self.shutdown()
-        self.server_close()
+        self._server.shutdown()
+        self._server.server_close()
 
-    def next_picture(self, seen: int) -> tuple[bytes, dict[str, object]] | None:
-        """The overlay as JPEG, and its facts, once there is one newer than number `seen`. None after a long wait."""
-        with self.changed:
-            if not self.changed.wait_for(lambda: self.count != seen, timeout=10) or not self.latest:
-                return None
-            (frame, result), span = self.latest, self.times[-1] - self.times[0]
-            facts = {
-                "count": self.count,
-                "source": frame.source.label,
-                "objects": len(result.objects),
-                "fps": (len(self.times) - 1) / span if span else 0,
-                "model": self.description,
-            }
-        return cv2.imencode(".jpg", draw_overlay(frame.image, result), [cv2.IMWRITE_JPEG_QUALITY, 85])[
-            1
-        ].tobytes(), facts
+
+class _Server(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
+    def __init__(self, address: tuple[str, int], status: Status, description: str, token: str) -> None:
+        super().__init__(address, _Handler)
+        self.status, self.description, self.token = status, description, token
+        self.registry = CollectorRegistry()
+        self.registry.register(status)
+        ProcessCollector(registry=self.registry)
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: LiveView
+    server: _Server
     timeout = 30
 
     def handle(self) -> None:
@@ -78,30 +94,51 @@ class _Handler(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        route, _, seen = self.path.partition("?after=")
-        # A web site can point a name of its own at 127.0.0.1; it must not get the camera that way.
-        if self.headers.get("Host", "").partition(":")[0] not in ("127.0.0.1", "localhost"):
+        route, _, query = self.path.partition("?")
+        settings, panels = dict(parse_qsl(query)), self.server.status.panels
+        if not self._is_allowed(settings):
             self.send_error(HTTPStatus.FORBIDDEN)
         elif route == "/":
-            self._send(HTTPStatus.OK, PAGE.read_bytes(), {"Content-Type": "text/html; charset=utf-8"})
-        elif route != "/frame.jpg":
+            self._send(PAGE.read_bytes(), "text/html; charset=utf-8")
+        elif route == "/status.json":
+            status = {"model": self.server.description, "sources": [panel.facts() for panel in panels]}
+            self._send(json.dumps(status).encode(), "application/json")
+        elif route == "/metrics":
+            self._send(generate_latest(self.server.registry), "text/plain; version=0.0.4; charset=utf-8")
+        elif route == "/health":
+            down = [f"{facts['source']}: {facts['error']}\n" for panel in panels if not (facts := panel.facts())["up"]]
+            code = HTTPStatus.SERVICE_UNAVAILABLE if down else HTTPStatus.OK
+            self._send("".join(down).encode() or b"ok\n", "text/plain; charset=utf-8", code)
+        elif route != "/frame.jpg" or (index := _number(settings, "source")) >= len(panels):
             self.send_error(HTTPStatus.NOT_FOUND)
-        elif picture := self.server.next_picture(int(seen) if seen.isdecimal() else 0):
-            self._send(HTTPStatus.OK, picture[0], {"Content-Type": "image/jpeg", "X-Facts": json.dumps(picture[1])})
+        elif picture := panels[index].picture(_number(settings, "after"), PICTURE_WAIT):
+            self._send(picture[1], "image/jpeg", headers={"X-Count": str(picture[0])})
         else:
-            self._send(HTTPStatus.NO_CONTENT, b"", {})
+            self._send(b"", "image/jpeg", HTTPStatus.NO_CONTENT)
 
-    def _send(self, status: HTTPStatus, body: bytes, headers: dict[str, str]) -> None:
+    def _is_allowed(self, settings: dict[str, str]) -> bool:
+        if not self.server.token:  # a web site can point a name of its own at 127.0.0.1; it must not get the camera
+            return self.headers.get("Host", "").partition(":")[0] in LOCAL_NAMES
+        offered = settings.get("token") or self.headers.get("Authorization", "").removeprefix("Bearer ")
+        return hmac.compare_digest(offered.encode(), self.server.token.encode())
+
+    def _send(
+        self, body: bytes, kind: str, status: HTTPStatus = HTTPStatus.OK, headers: Mapping[str, str] | None = None
+    ) -> None:
         self.send_response(status)
-        private = {
-            "Cache-Control": "no-store",
-            "Cross-Origin-Resource-Policy": "same-origin",
-            "X-Frame-Options": "DENY",
-        }
-        for name, value in (headers | private | {"Content-Length": str(len(body))}).items():
+        for name, value in {
+            "Content-Type": kind,
+            "Content-Length": str(len(body)),
+            **PRIVATE,
+            **(headers or {}),
+        }.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
 
     def log_message(self, format: str, *arguments: object) -> None:
         pass
+
+
+def _number(settings: dict[str, str], name: str) -> int:
+    return int(text) if (text := settings.get(name, "")[:18]).isdecimal() else 0

@@ -1,16 +1,18 @@
 """Drawing a result onto its frame."""
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
-from deploy.result import Result
+from deploy.result import DetectedObject, Result
 
 COLOUR_BGR = (200, 0, 255)  # magenta: rare in nature
 TINT = 0.25
 
 
 def draw_overlay(image: np.ndarray, result: Result) -> np.ndarray:
-    """A copy of the BGR `image` with each object tinted, outlined and labelled with its score."""
+    """A copy of the BGR `image` with each object tinted, outlined and labelled with its track and score."""
     canvas = image.copy()
     if not result.objects:
         return canvas
@@ -20,14 +22,23 @@ def draw_overlay(image: np.ndarray, result: Result) -> np.ndarray:
     tinted = cv2.transform(canvas[window], np.column_stack([(1 - TINT) * np.eye(3), TINT * np.array(COLOUR_BGR)]))
     cv2.copyTo(tinted, mask[window], canvas[window])
 
-    line = max(1, round(max(image.shape[:2]) / 500))
     outlines, _ = cv2.findContours(mask[window], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))
+    return _mark(canvas, outlines, result.objects)
+
+
+def draw_outlines(image: np.ndarray, objects: Sequence[DetectedObject]) -> np.ndarray:
+    """The same with no tint, so that the object itself can be judged."""
+    return _mark(image.copy(), [np.array(found.outline, np.int32) for found in objects], objects)
+
+
+def _mark(canvas: np.ndarray, outlines: Sequence[np.ndarray], objects: Sequence[DetectedObject]) -> np.ndarray:
+    line, font = max(1, round(max(canvas.shape[:2]) / 500)), cv2.FONT_HERSHEY_SIMPLEX
     cv2.drawContours(canvas, outlines, -1, COLOUR_BGR, line)
-    for found in result.objects:
-        text, font = f"{found.score:.2f}", cv2.FONT_HERSHEY_SIMPLEX
+    for found in objects:
+        text = (f"#{found.track} " if found.track else "") + f"{found.score:.2f}"
         (text_width, text_height), _ = cv2.getTextSize(text, font, 0.4 * line, line)
         label_width, label_height = text_width + 4 * line, text_height + 4 * line
-        left, top = min(found.box[0], image.shape[1] - label_width), max(found.box[1] - label_height, 0)
+        left, top = min(found.box[0], canvas.shape[1] - label_width), max(found.box[1] - label_height, 0)
         cv2.rectangle(canvas, (left, top), (left + label_width, top + label_height), COLOUR_BGR, cv2.FILLED)
         origin = (left + 2 * line, top + label_height - 2 * line)
         cv2.putText(canvas, text, origin, font, 0.4 * line, (255, 255, 255), line, cv2.LINE_AA)

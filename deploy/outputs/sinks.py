@@ -1,57 +1,83 @@
 """Overlays, masks and JSON lines. Each opens its file at its first result, so a run that fails early changes none."""
 
-import json
-import sys
 from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import datetime, timezone
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol, TextIO
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from deploy.images import write_image
+from deploy.outputs.lines import JsonLines
 from deploy.outputs.overlay import draw_overlay
-from deploy.result import Result
-from deploy.sources.base import Frame, Source
+from deploy.result import DetectedObject, Result
+from deploy.sources.base import End, Frame, Source
+from deploy.tracking.tracks import Event
 
 if TYPE_CHECKING:
     from deploy.outputs.video import VideoWriter
 
 
-class Sink(Protocol):
-    def write(self, frame: Frame, result: Result) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class OverlaySink:
-    """An image per image, and a video per video or camera."""
-
-    def __init__(self, paths: dict[Source, Path]) -> None:
-        self.paths = paths
-        self.source: Source | None = None
-        self.writer: VideoWriter | None = None
+class Sink:
+    """It gets each frame, then that frame's events; and at a source's end its last events, then the End."""
 
     def write(self, frame: Frame, result: Result) -> None:
-        if frame.source is not self.source:
-            self.close()
-            self.source = frame.source
-        overlay = draw_overlay(frame.image, result)
-        if frame.source.kind == "image":
-            write_image(self.paths[frame.source], overlay)
-            return
-        if self.writer is None:
-            from deploy.outputs.video import VideoWriter  # photos need not wait for FFmpeg to load
+        pass
 
-            self.writer = VideoWriter(self.paths[frame.source], overlay.shape)
-        self.writer.write(overlay, frame.time)
+    def event(self, source: Source, event: Event) -> None:
+        pass
+
+    def end(self, end: End) -> None:
+        pass
 
     def close(self) -> None:
-        writer, self.writer = self.writer, None
-        if writer:
-            writer.close()
+        pass
 
 
-class MaskSink:
+class Recorder(Sink):
+    """A sink that may have a video open for each source."""
+
+    def __init__(self) -> None:
+        self.writers: dict[Source, VideoWriter] = {}
+
+    def start(self, source: Source, path: Path, size_hw: tuple[int, ...]) -> None:
+        from deploy.outputs.video import VideoWriter  # photos need not wait for FFmpeg to load
+
+        self.writers[source] = VideoWriter(path, size_hw, endless=source.kind == "live")
+
+    def stop(self, source: Source) -> None:
+        if source in self.writers:
+            self.writers.pop(source).close()
+
+    def close(self) -> None:
+        with ExitStack() as stack:  # one that fails must not leave the others open
+            for source in self.writers:
+                stack.callback(self.stop, source)
+
+
+class OverlaySink(Recorder):
+    """An image per image, and a video per video or live source."""
+
+    def __init__(self, paths: dict[Source, Path]) -> None:
+        super().__init__()
+        self.paths = paths
+
+    def write(self, frame: Frame, result: Result) -> None:
+        overlay, source = draw_overlay(frame.image, result), frame.source
+        if source.kind == "image":
+            write_image(self.paths[source], overlay)
+            return
+        if source not in self.writers:
+            self.start(source, self.paths[source], overlay.shape)
+        self.writers[source].write(overlay, frame.time)
+
+    def end(self, end: End) -> None:
+        if end.source.kind != "live":
+            self.stop(end.source)
+
+
+class MaskSink(Sink):
     """A PNG per frame: 255 on the reported objects, 0 elsewhere."""
 
     def __init__(self, path_of: Callable[[Source, int], Path]) -> None:
@@ -60,8 +86,19 @@ class MaskSink:
     def write(self, frame: Frame, result: Result) -> None:
         write_image(self.path_of(frame.source, frame.index), result.mask.view(np.uint8) * np.uint8(255))
 
-    def close(self) -> None:
-        pass
+
+def clock_text(clock: float) -> str:
+    return datetime.fromtimestamp(clock, timezone.utc).isoformat(timespec="milliseconds")
+
+
+def clock_name(clock: float) -> str:
+    """For file names, which then sort by time and differ from run to run."""
+    return datetime.fromtimestamp(clock, timezone.utc).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+
+
+def object_record(found: DetectedObject) -> dict[str, Any]:
+    score = round(found.score, 4)
+    return {"box": found.box, "area": found.area, "score": score, "track": found.track, "outline": found.outline}
 
 
 def frame_record(frame: Frame, result: Result) -> dict[str, Any]:
@@ -69,25 +106,19 @@ def frame_record(frame: Frame, result: Result) -> dict[str, Any]:
         "source": frame.source.label,
         "frame": frame.index,
         "time": round(frame.time, 6),
+        **({} if frame.clock is None else {"clock": clock_text(frame.clock), "dropped": frame.dropped}),
         "width": frame.image.shape[1],
         "height": frame.image.shape[0],
-        "objects": [{"box": o.box, "area": o.area, "score": round(o.score, 4)} for o in result.objects],
+        "objects": list(map(object_record, result.objects)),
     }
 
 
-class JsonSink:
-    """A line per frame, to a file or, with no path, to standard output."""
-
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.file: TextIO | None = None
+class JsonSink(Sink):
+    def __init__(self, lines: JsonLines) -> None:
+        self.lines = lines
 
     def write(self, frame: Frame, result: Result) -> None:
-        if self.path and self.file is None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self.file = self.path.open("w", encoding="utf-8")
-        print(json.dumps(frame_record(frame, result)), file=self.file or sys.stdout, flush=True)
+        self.lines.write(frame_record(frame, result))
 
     def close(self) -> None:
-        if self.file:
-            self.file.close()
+        self.lines.close()

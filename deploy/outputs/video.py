@@ -7,20 +7,36 @@ import av
 import cv2
 import numpy as np
 
+from deploy.files import writing
+
 TIME_BASE = Fraction(1, 90_000)
+FRAGMENT_MS = 500
 BT601 = 6  # FFmpeg's number for the colour matrix that OpenCV converts with
 
 
 class VideoWriter:
-    """The first image sets the size. H.264 needs even sides, so an odd one gains a copy of its last row or column."""
+    """The first image sets the size. H.264 needs even sides, so an odd one gains a copy of its last row or column.
 
-    def __init__(self, path: Path, size_hw: tuple[int, ...]) -> None:
-        self.height, self.width = size_hw[:2]
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.open("wb").close()  # FFmpeg would report a path that cannot be written only frames later
-        self.container = av.open(str(path.resolve()), "w")
+    The file is written in fragments, so it plays at any moment. At the close it becomes an ordinary one, unless it is
+    `endless`: that takes an index of every frame, which would grow in memory for weeks.
+    """
+
+    def __init__(self, path: Path, size_hw: tuple[int, ...], *, endless: bool = False) -> None:
+        self.path, (self.height, self.width) = path, size_hw[:2]
+        options = {
+            "movflags": "delay_moov+default_base_moof" + ("" if endless else "+hybrid_fragmented"),
+            "frag_duration": str(FRAGMENT_MS * 1000),
+            "cluster_time_limit": str(FRAGMENT_MS),  # Matroska's fragments
+            "flush_packets": "1",
+        }
+        with writing(path):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.open("wb").close()  # FFmpeg would report a path that cannot be written only frames later
+            self.container = av.open(str(path.resolve()), "w", container_options=options)
         # With no B-frames, packets leave in frame order, so the gap to each one's successor is its duration.
-        self.stream = self.container.add_stream("libx264", options={"preset": "superfast", "crf": "22", "bf": "0"})
+        self.stream = self.container.add_stream(
+            "libx264", options={"preset": "superfast", "crf": "22", "bf": "0", "g": "120"}
+        )
         codec = self.stream.codec_context
         codec.width, codec.height = self.width + self.width % 2, self.height + self.height % 2
         codec.pix_fmt, codec.colorspace = "yuv420p", BT601
@@ -32,7 +48,7 @@ class VideoWriter:
 
     def write(self, image: np.ndarray, time: float) -> None:
         if image.shape[:2] != (self.height, self.width):
-            image = cv2.resize(image, (self.width, self.height))
+            image = self._fitted(image)
         if self.height % 2 or self.width % 2:
             image = cv2.copyMakeBorder(image, 0, self.height % 2, 0, self.width % 2, cv2.BORDER_REPLICATE)
         pts = round(time / TIME_BASE) + self.shift
@@ -44,7 +60,17 @@ class VideoWriter:
         self.last_pts = pts
         frame = av.VideoFrame.from_ndarray(cv2.cvtColor(image, cv2.COLOR_BGR2YUV_I420).view(np.uint8), "yuv420p")
         frame.pts, frame.time_base = pts, TIME_BASE
-        self._encode(frame)
+        with writing(self.path):
+            self._encode(frame)
+
+    def _fitted(self, image: np.ndarray) -> np.ndarray:
+        """For a source whose size has changed: in the middle, on black."""
+        scale = min(self.height / image.shape[0], self.width / image.shape[1])
+        height, width = (max(round(side * scale), 1) for side in image.shape[:2])
+        canvas = np.zeros((self.height, self.width, 3), np.uint8)
+        top, left = (self.height - height) // 2, (self.width - width) // 2
+        canvas[top : top + height, left : left + width] = cv2.resize(image, (width, height))
+        return canvas
 
     def _encode(self, frame: av.VideoFrame | None) -> None:
         for packet in self.stream.encode(frame):
@@ -52,5 +78,5 @@ class VideoWriter:
             self.container.mux(packet)
 
     def close(self) -> None:
-        with self.container:
+        with writing(self.path), self.container:
             self._encode(None)

@@ -1,26 +1,54 @@
-"""Cameras, through OpenCV."""
+"""USB and built-in cameras, through OpenCV."""
 
-import time
+import threading
+from contextlib import closing
+from functools import partial
 
 import cv2
 
 from deploy.errors import CamosegError
-from deploy.sources.base import TimedImages
+from deploy.prefetch import Prefetch
+from deploy.sources.base import LiveImages, LiveSource
+
+WAKING = 3  # a device's first frame may take this many timeouts
 
 
-def capture_camera(index: int) -> TimedImages:
-    """Frames until the generator is closed, timed from the first one."""
-    capture = cv2.VideoCapture(index)
+def camera_source(device: int | str, name: str, timeout: float) -> LiveSource:
+    """`device` is a number, or a path such as /dev/video0."""
+    if isinstance(device, int) and not 0 <= device < 100:  # OpenCV reads the hundreds as the choice of a driver
+        raise CamosegError(f"camera {device}: the number must be from 0 to 99")
+    return LiveSource("live", f"camera {device}", name, partial(_connect, device, threading.Lock(), timeout))
+
+
+def within(images: Prefetch, timeout: float) -> LiveImages:
+    """For a reader that cannot time out by itself."""
     try:
+        yield images.next_within(WAKING * timeout)
+        while True:
+            yield images.next_within(timeout)
+    except TimeoutError:
+        raise CamosegError(f"it gave no frame for {timeout:g} seconds") from None
+
+
+def _connect(device: int | str, in_use: threading.Lock, timeout: float) -> LiveImages:
+    with closing(Prefetch(_capture(device, in_use), 1, patience=min(timeout, 1))) as images:
+        yield from within(images, timeout)
+
+
+def _capture(device: int | str, in_use: threading.Lock) -> LiveImages:
+    if not in_use.acquire(blocking=False):  # each try would leave another thread hanging in it
+        raise CamosegError("its driver hangs; unplug it")
+    capture = None
+    try:
+        capture = cv2.VideoCapture(device)
         if not capture.isOpened():
-            raise CamosegError(f"camera {index}: cannot open it; is it plugged in, permitted and not in use?")
-        start = None
+            raise CamosegError("cannot open it; is it plugged in, permitted and not in use?")
         while True:
             captured, image = capture.read()
             if not captured:
-                raise CamosegError(f"camera {index}: it gives no more frames")
-            now = time.monotonic()
-            start = now if start is None else start
-            yield now - start, image
+                raise CamosegError("it gives no more frames")
+            yield image
     finally:
-        capture.release()
+        if capture:
+            capture.release()
+        in_use.release()

@@ -21,6 +21,10 @@ SLACK_SECONDS = 0.5  # by which a whole file's packets may end before its stated
 LENIENT_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
+def upright(frame: av.VideoFrame) -> np.ndarray:
+    return np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), frame.rotation // 90))
+
+
 def _open(path: Path) -> InputContainer:
     location = str(require_file(path).resolve())
     try:
@@ -35,7 +39,7 @@ def _open(path: Path) -> InputContainer:
     return container
 
 
-def count_frames(path: Path) -> int | None:
+def stated_frames(path: Path) -> int | None:
     """The container's own count, for a progress bar. None if it has none or cannot be read."""
     try:
         with _open(path) as container:
@@ -77,7 +81,7 @@ def decode_video(path: Path, *, key_frames_only: bool = False) -> TimedImages:
                 for frame in frames:
                     time = time + interval if frame.pts is None else frame.time
                     count += 1
-                    yield time, np.ascontiguousarray(np.rot90(frame.to_ndarray(format="bgr24"), frame.rotation // 90))
+                    yield time, upright(frame)
         except av.FFmpegError as error:
             damage = first_line(error)
         length = (container.duration or 0) / av.time_base

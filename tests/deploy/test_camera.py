@@ -1,95 +1,171 @@
-"""The camera here is a stand-in for OpenCV's: these tests prove our logic, not any driver."""
+"""The camera and the window here are stand-ins for OpenCV's: these tests prove our logic, not any driver."""
 
-import http.client
 import json
 import os
 import signal
+import threading
 import time
 import webbrowser
 from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
-from urllib.parse import urlsplit
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
-from deploy.outputs.live_view import LiveView
-from tests.helpers import load_json_lines, load_video, scene
+from deploy.sources import feed
+from deploy.sources.base import End, LiveSource
+from deploy.sources.camera import camera_source
+from deploy.sources.feed import LiveFeed
+from tests.helpers import get, load_json_lines, load_video, scene, until
 
 
 @pytest.fixture
 def camera(monkeypatch):
-    class Camera:
-        frames, released = 2000, False
+    """It gives `frames` each time it is opened, `plugs` times."""
+    device = SimpleNamespace(frames=6000, plugs=9, opened=[], released=0, hang=None, image=lambda index: scene())
+
+    class Capture:
+        def __init__(self, index):
+            device.opened.append(index)
+            self.count = 0
 
         def isOpened(self):
-            return self.frames > 0
+            return len(device.opened) <= device.plugs
 
         def read(self):
             time.sleep(0.01)
-            self.frames -= 1
-            return (True, scene()) if self.frames >= 0 else (False, None)
+            self.count += 1
+            if self.count > device.frames and device.hang:
+                device.hang.wait()
+            return (True, device.image(self.count)) if self.count <= device.frames else (False, None)
 
         def release(self):
-            self.released = True
+            device.released += 1
 
-    device = Camera()
-    monkeypatch.setattr(cv2, "VideoCapture", lambda index: device)
+    monkeypatch.setattr(cv2, "VideoCapture", Capture)
     return device
 
 
-def get(url, path, **headers):
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=20)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        return response, response.read()
-
-
-def test_a_camera_with_no_output_opens_the_live_view_until_ctrl_c(cli, camera, bright_model, monkeypatch):
+def test_a_camera_with_no_output_opens_the_live_view_until_ctrl_c(run, camera, monkeypatch):
     seen = Future()
 
     def browse(url):
         try:
-            first, _ = get(url, "/frame.jpg?after=0")
-            count = json.loads(first.headers["X-Facts"])["count"]
-            seen.set_result((url, count, get(url, "/")[1], *get(url, f"/frame.jpg?after={count}")))
+            until(lambda: get(url, "/frame.jpg?after=0")[0].status == 200)
+            seen.set_result((url, get(url, "/frame.jpg")[1], json.loads(get(url, "/status.json")[1])))
         finally:
             os.kill(os.getpid(), signal.SIGINT)
 
     monkeypatch.setattr(webbrowser, "open", browse)
-    status, messages = cli("run", "--camera", 0, "--model", bright_model)
-    url, count, page, response, jpeg = seen.result(0)
+    status, messages = run("--camera", 0)
+    url, jpeg, facts = seen.result(0)
     assert status == 0
     assert url.startswith("http://127.0.0.1:")
     assert any(url in message for message in messages)
-    assert b"<canvas" in page
-    facts = json.loads(response.headers["X-Facts"])
-    assert (facts["source"], facts["objects"], facts["count"] > count) == ("camera 0", 1, True)
+    assert [(source["source"], source["object_count"]) for source in facts["sources"]] == [("camera 0", 1)]
     np.testing.assert_allclose(cv2.imdecode(np.frombuffer(jpeg, np.uint8), 1)[36, 48], (241, 191, 255), atol=15)
-    assert camera.released
+    assert camera.released == 1
     assert list(Path().iterdir()) == []  # a camera records nothing unless asked to
 
 
-def test_an_unplugged_camera_is_an_error_that_keeps_the_recording(cli, camera, bright_model):
-    camera.frames = 60
-    status, messages = cli("run", "--camera", 0, "--model", bright_model, "--output", "o.mp4", "--json", "o.jsonl")
-    assert status == 1
-    assert "error: camera 0: it gives no more frames" in messages
-    times = [line["time"] for line in load_json_lines("o.jsonl")]
+def test_an_unplugged_camera_is_opened_again_and_given_up_only_when_asked(run, camera):
+    camera.frames, camera.plugs = 40, 2
+    status, messages = run(
+        "--camera", 0, "--give-up-after", 1, "--output", "o.mp4", "--json", "o.jsonl", "--events", "e"
+    )
+    assert (status, messages.count("camera 0: it gives no more frames; trying again")) == (1, 2)
+    assert any(message.startswith("error: camera 0: cannot open it") for message in messages)
+    lines = load_json_lines("o.jsonl")
+    times = [line["time"] for line in lines]
     assert times == sorted(set(times))
-    assert len(load_video("o.mp4")) == len(times) > 0
+    assert len(load_video("o.mp4")) == len(lines)
+    assert all(line["frame"] == index + line["dropped"] for index, line in enumerate(lines))
+    events = [(line["event"], line["track"]) for line in load_json_lines("e/events.jsonl")]
+    assert events == [("appeared", 1), ("left", 1), ("appeared", 2), ("left", 2)]
 
 
 def test_a_missing_camera_is_one_line(refused, camera):
-    camera.frames = 0
+    camera.plugs = 0
     assert "camera 3: cannot open" in refused("run", "--camera", 3)
 
 
-def test_the_view_answers_only_to_this_machines_own_names(monkeypatch):
-    monkeypatch.setattr(webbrowser, "open", lambda url: None)
-    with closing(LiveView("a model")) as view:
-        assert get(view.url, "/", Host="localhost:1234")[0].status == 200
-        assert get(view.url, "/frame.jpg", Host="site.example")[0].status == 403
-        assert get(view.url, "/other")[0].status == 404
+def test_several_cameras_share_one_model(run, camera):
+    status, messages = run("--camera", 0, "--camera", 2, "/dev/video7", "--max-frames", 60, "--json", "o.jsonl")
+    assert (status, sum("backend cpu" in message for message in messages)) == (0, 1)
+    assert {line["source"] for line in load_json_lines("o.jsonl")} == {"camera 0", "camera 2", "camera /dev/video7"}
+
+
+def test_a_driver_that_hangs_times_out_and_gets_no_second_thread(camera):
+    camera.frames, camera.hang = 3, threading.Event()
+    with closing(LiveFeed([source := camera_source(0, "c", 0.2)], [])) as frames:
+        assert "no frame for 0.2 seconds" in next(item for item in frames if isinstance(item, End)).error
+        until(lambda: "driver hangs" in frames.health[source].error)
+        assert camera.opened == [0]
+        camera.hang.set()
+        assert next(frames).index >= 3
+
+
+def test_a_live_source_keeps_only_its_newest_frame_counts_the_rest_and_takes_turns():
+    done = threading.Event()
+
+    def connect():
+        yield from (np.full((1, 1, 3), number) for number in range(100))
+        yield None
+        done.wait()
+
+    with closing(LiveFeed(sources := [LiveSource("live", name, name, connect) for name in "ab"], [])) as frames:
+        until(lambda: all(health.frames == 101 for health in frames.health.values()))
+        newest = [next(frames), next(frames)]
+        assert [frames.health[source].dropped for source in sources] == [100, 100]
+        done.set()
+    assert {(frame.source.name, frame.index, frame.image[0, 0, 0]) for frame in newest} == {
+        ("a", 99, 99),
+        ("b", 99, 99),
+    }
+
+
+def test_tries_come_at_growing_pauses(monkeypatch):
+    pauses, wait_for = [], threading.Condition.wait_for
+
+    def record(self, predicate, timeout=None):
+        pauses.extend([timeout] if timeout else [])
+        return wait_for(self, predicate, timeout and 0.001)
+
+    def connect():
+        yield from [] if pauses else [scene()]
+        raise OSError("gone")
+
+    monkeypatch.setattr(threading.Condition, "wait_for", record)
+    with closing(LiveFeed([LiveSource("live", "a", "a", connect)], [])):
+        until(lambda: len(pauses) > 5)
+    assert pauses[:5] == [0.25, 0.5, 1, feed.LONGEST_PAUSE, feed.LONGEST_PAUSE]
+
+
+def test_a_restart_keeps_earlier_events_and_clips(run, camera):
+    for _ in range(2):
+        assert run("--camera", 0, "--max-frames", 5, "--events", "e", "--keep", "k")[0] == 0
+    events = load_json_lines("e/events.jsonl")
+    assert [line["event"] for line in events] == ["appeared", "left"] * 2
+    assert {line["snapshot"] for line in events} == {path.name for path in Path("e").glob("*.jpg")}
+    assert (len(list(Path("e").glob("*.jpg"))), [len(load_video(clip)) for clip in Path("k").iterdir()]) == (2, [5, 5])
+
+
+def test_a_window_shows_the_overlay_until_q(run, camera, monkeypatch):
+    shown = []
+    monkeypatch.setenv("DISPLAY", ":0")
+    monkeypatch.setattr(cv2, "imshow", lambda title, image: shown.append((title, image[36, 48].tolist())))
+    monkeypatch.setattr(cv2, "waitKey", lambda _: ord("q") if len(shown) == 3 else -1)
+    monkeypatch.setattr(cv2, "getWindowProperty", lambda *_: 1)
+    monkeypatch.setattr(cv2, "destroyAllWindows", lambda: shown.append("closed"))
+    assert run("--camera", 0, "--window")[0] == 0
+    assert shown == [("camoseg camera0", [241, 191, 255])] * 3 + ["closed"]
+
+
+@pytest.mark.skipif("GUI:                           NONE" not in cv2.getBuildInformation(), reason="it has windows")
+@pytest.mark.parametrize(("display", "cause"), [(":0", "this OpenCV has no windows"), ("", "use --view")])
+def test_where_there_can_be_no_window_that_is_one_line(display, cause, refused, monkeypatch):
+    monkeypatch.setenv("DISPLAY", display)
+    assert cause in refused("run", "--sample", "--window")

@@ -38,18 +38,6 @@ def test_it_runs_ahead_by_its_depth_only_and_closes_its_source():
     assert list(ahead) == []
 
 
-def test_a_live_source_keeps_only_its_newest_item():
-    done = threading.Event()
-
-    def items():
-        yield from range(100)
-        done.set()
-
-    ahead = Prefetch(items(), depth=1, drop_oldest=True)
-    assert done.wait(10)
-    assert list(ahead) == [99]
-
-
 def test_lanes_take_an_item_only_when_one_is_free():
     taken, release = [], threading.Event()
     items = (taken.append(item) or item for item in range(1, 6))

@@ -12,15 +12,10 @@ from PIL import Image
 
 import camoseg
 from deploy.shipped import SAMPLE
-from deploy.sources import _unique_names
+from deploy.sources.files import _unique_names
 from tests.helpers import load_json_lines, load_video, save_image, save_video, scene
 
 BOXES = [(8 * step, 16, 8 * step + 32, 48) for step in range(12)]
-
-
-@pytest.fixture
-def run(cli, bright_model):
-    return lambda *arguments: cli("run", "--model", bright_model, "--backend", "cpu", *arguments)
 
 
 @pytest.fixture
@@ -205,7 +200,18 @@ def test_a_bad_model_is_one_line_and_changes_nothing(name, content, cause, refus
         (["clip.mp4", "--threshold", "50"], "from 0 to 1"),
         (["clip.mp4", "--camera", "0"], "or else"),
         (["nothing"], "holds no images"),
-        (["rtsp://user:secret@127.0.0.1/live"], "not supported"),
+        (["ftp://user:secret@127.0.0.1/live"], "not supported"),
+        (["rtsp://user:my/secret@127.0.0.1/live"], "no valid host"),
+        (["clip.mp4", "rtsp://user:secret@127.0.0.1/live"], "or else"),
+        (["clip.mp4", "--output", "rtsp://user:secret@127.0.0.1/live"], "must be a file or a folder"),
+        (["clip.mp4", "--model", "http://user:secret@127.0.0.1/m.onnx"], "no such file"),
+        (["clip.mp4", "--keep", "clip.mp4"], "is a file"),
+        (["clip.mp4", "--roi", "5,5,1,1"], "x0 < x1"),
+        (["clip.mp4", "--tile", "4"], "at least 32"),
+        (["in", "--resume"], "no earlier run"),
+        (["--camera", "0", "--report", "r"], "for files"),
+        (["--camera", "0", "--timeout", "0"], "timeout must be"),
+        (["--streams", "clip.mp4"], "clip.mp4: not UTF-8"),
         ([], "--sample"),
     ],
 )

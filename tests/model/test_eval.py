@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from model.evaluation.threshold import choose_threshold
-from tests.helpers import SHARED, needs_shared, save_image, scene
+from model.evaluation.video import flicker
+from tests.helpers import SHARED, needs_shared, save_image, save_video, scene
 
 
 @pytest.fixture
@@ -73,3 +74,34 @@ def test_the_shipped_model_holds_its_validation_scores(evaluate):
 def test_the_shipped_models_attributes_beat_the_constant_guess(cli):
     assert cli("eval", "--data", SHARED / "val", "--json", "s.json")[0] == 0
     assert json.loads(Path("s.json").read_text())["attribute_mse"] <= 0.004
+
+
+@pytest.fixture
+def _clips():
+    """The object is always there, and the model misses it in one frame of ten."""
+    Path("set").mkdir()
+    save_video(Path("set/a.mp4"), [scene() * (index != 4) for index in range(10)])
+    for index in range(10):
+        save_image(Path(f"set/a/GT/{index + 5}.png"), scene())
+
+
+@pytest.mark.usefixtures("_clips")
+@pytest.mark.parametrize("data", [["set"], ["set/a.mp4"], ["set/a.mp4", "--masks", "set/a/GT"]])
+def test_a_video_scores_as_worked_out(evaluate, bright_model, data):
+    scores = evaluate("--data", *data, "--model", bright_model, "--no-smooth")
+    assert (scores["frames"], scores["iou"], scores["flicker"]) == pytest.approx((10, 0.9, 2 / 9), abs=0.01)
+    assert scores["clips"]["a.mp4"]["iou"] == scores["iou"]
+
+
+@pytest.mark.usefixtures("_clips")
+@pytest.mark.parametrize("masks", [9, 11])
+def test_a_video_needs_a_mask_for_each_frame(cli, bright_model, masks):
+    Path("set/a/GT/5.png").unlink() if masks == 9 else save_image(Path("set/a/GT/99.png"), scene())
+    status, lines = cli("eval", "--data", "set", "--model", bright_model)
+    assert (status, lines[-1]) == (1, f"error: set/a.mp4: has 10 frames, but set/a/GT has {masks} masks")
+
+
+def test_following_a_moving_object_is_no_flicker():
+    first, second = (scene((x, 16, x + 32, 48))[..., 0] > 0 for x in (0, 8))
+    assert flicker((first, first), (second, second)) == 0
+    assert flicker((first, first), (second, first)) == 16 / 40

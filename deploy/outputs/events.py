@@ -1,0 +1,52 @@
+"""A line for each object that appears or leaves, with its best snapshot."""
+
+from pathlib import Path
+
+from deploy.files import InputGuard
+from deploy.images import write_image
+from deploy.outputs.lines import JsonLines
+from deploy.outputs.overlay import draw_outlines
+from deploy.outputs.sinks import Sink, clock_name, clock_text, object_record
+from deploy.result import Result
+from deploy.sources.base import Frame, Source
+from deploy.tracking.tracks import Event
+
+EVENTS_NAME = "events.jsonl"
+
+
+class EventSink(Sink):
+    """The snapshot is written when the object appears, and again when it leaves, if a later one was better."""
+
+    def __init__(self, folder: Path, lines: JsonLines, guard: InputGuard) -> None:
+        self.folder, self.lines, self.guard = folder, lines, guard
+        self._epochs: dict[Source, float] = {}  # a live source's clock, less its time
+        self._snapshots: dict[tuple[Source, int], tuple[str, float]] = {}
+
+    def write(self, frame: Frame, result: Result) -> None:
+        self.lines.open()  # with no event, the file is empty, and not an earlier run's
+        if frame.clock is not None:
+            self._epochs[frame.source] = frame.clock - frame.time
+
+    def event(self, source: Source, event: Event) -> None:
+        key, best = (source, event.track), event.best
+        clock = self._epochs[source] + event.time if source in self._epochs else None
+        new_name = f"{source.name}{f'_{clock_name(clock)}' if clock else ''}_track{event.track}.jpg"
+        name, written = self._snapshots.pop(key, (new_name, None))
+        if written != best.time:
+            write_image(self.guard.check(self.folder / name), draw_outlines(best.image, [best.object]))
+        if event.kind == "appeared":
+            self._snapshots[key] = name, best.time
+        self.lines.write(
+            {
+                "source": source.label,
+                "event": event.kind,
+                "track": event.track,
+                "time": round(event.time, 6),
+                **({"clock": clock_text(clock)} if clock else {}),
+                "snapshot": name,
+                "best": {"time": round(best.time, 6), **object_record(best.object)},
+            }
+        )
+
+    def close(self) -> None:
+        self.lines.close()

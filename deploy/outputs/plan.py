@@ -1,0 +1,118 @@
+"""The files that a run writes, and the check that none of them lands on an input."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from deploy.errors import CamosegError
+from deploy.files import InputGuard
+from deploy.images import IMAGE_SUFFIXES
+from deploy.outputs.events import EVENTS_NAME, EventSink
+from deploy.outputs.journal import Journal
+from deploy.outputs.keep import KeepClips, KeepFiles
+from deploy.outputs.lines import JsonLines
+from deploy.outputs.report import CSV_NAME, PAGE_NAME, ReportSink, picture_name
+from deploy.outputs.sinks import JsonSink, MaskSink, OverlaySink, Sink
+from deploy.passwords import URL, shown_url
+from deploy.sources.base import Source
+from deploy.sources.files import DEFAULT_OUTPUT_ROOT, VIDEO_SUFFIXES, FileSource
+
+H264_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv")
+Place = str | Path | None
+
+
+@dataclass(frozen=True)
+class Targets:
+    """As the options of these names give them."""
+
+    output: Place = None
+    masks: Place = None
+    json: Place = None
+    events: Place = None
+    keep: Place = None
+    report: Place = None
+
+    def __post_init__(self) -> None:
+        for place in self.named.values():
+            if URL.fullmatch(place):
+                raise CamosegError(f"{shown_url(place)}: an output must be a file or a folder")
+
+    @classmethod
+    def everything_in(cls, folder: Path, *, report: bool) -> "Targets":
+        return cls(folder, folder / "masks", folder / "objects.jsonl", report=folder / "report" if report else None)
+
+    @property
+    def named(self) -> dict[str, str]:
+        return {field.name: str(place) for field in fields(self) if (place := getattr(self, field.name))}
+
+
+def new_output_folder() -> Path:
+    """`camoseg-output/run-N`, made here, so that no other run, earlier or at the same time, shares it."""
+    Path(DEFAULT_OUTPUT_ROOT).mkdir(exist_ok=True)
+    number = 1
+    while True:
+        folder = Path(DEFAULT_OUTPUT_ROOT, f"run-{number}")
+        with suppress(FileExistsError):
+            folder.mkdir()
+            return folder
+        number += 1
+
+
+class Plan:
+    """The sinks for `targets`. Raises if a path is unusable, before anything is written."""
+
+    def __init__(self, sources: Sequence[Source], guard: InputGuard, targets: Targets) -> None:
+        self.sinks: list[Sink] = []
+        self.lines: list[JsonLines] = []  # those that are files
+        self._targets, live = targets, sources[0].kind == "live"
+        overlays = _overlay_paths(sources, Path(targets.output)) if targets.output else {}
+        planned = list(overlays.values())
+        self._links = {s.name: overlays.get(s, s.path) for s in sources if isinstance(s, FileSource)}
+        if overlays:
+            self.sinks.append(OverlaySink(overlays))
+        if masks := targets.masks:
+
+            def mask_path(source: Source, index: int) -> Path:
+                ending = ".png" if source.kind == "image" else f"_{index:09d}.png"
+                return guard.check(Path(masks, source.name + ending))
+
+            planned += (mask_path(source, 0) for source in sources)
+            self.sinks.append(MaskSink(mask_path))
+        if targets.json == "-":
+            self.sinks.append(JsonSink(JsonLines(None)))
+        elif targets.json:
+            self.lines.append(JsonLines(Path(targets.json)))
+            self.sinks.append(JsonSink(self.lines[-1]))
+        if targets.events:
+            path = Path(targets.events, EVENTS_NAME)  # a service that restarts must not lose its earlier events
+            self.lines.append(JsonLines(path, path.stat().st_size if live and path.is_file() else 0))
+            self.sinks.append(EventSink(Path(targets.events), self.lines[-1], guard))
+        if targets.keep:
+            guard.check_folder(Path(targets.keep))
+            self.sinks.append((KeepClips if live else KeepFiles)(Path(targets.keep)))
+        if targets.report:
+            if live:
+                raise CamosegError("--report is for files; for a live source, see --events and --keep")
+            names = (PAGE_NAME, CSV_NAME, *(picture_name(source.name) for source in sources))
+            planned += (Path(targets.report, name) for name in names)
+        guard.check_all([*planned, *(lines.path for lines in self.lines if lines.path)])
+
+    def add_journal(self, journal: Journal) -> None:
+        """It comes last, so that a file counts as finished only once its outputs are."""
+        if self._targets.report:
+            self.sinks.append(ReportSink(Path(self._targets.report), journal.rows, self._links))
+        self.sinks.append(journal)
+
+
+def _overlay_paths(sources: Sequence[Source], output: Path) -> dict[Source, Path]:
+    """`output` is a file if it is named like an image or a video, and else a folder."""
+    suffix = output.suffix.lower()
+    if output.is_dir() or suffix not in IMAGE_SUFFIXES | VIDEO_SUFFIXES | {".gif"}:
+        return {source: output / (source.name + (".jpg" if source.kind == "image" else ".mp4")) for source in sources}
+    if len(sources) > 1:
+        raise CamosegError(f"{output}: {len(sources)} sources need a folder as --output, not one file")
+    allowed = sorted(IMAGE_SUFFIXES) if sources[0].kind == "image" else H264_SUFFIXES
+    if suffix not in allowed:
+        raise CamosegError(f"{output}: the overlay of {sources[0].label} must end in one of {', '.join(allowed)}")
+    return {sources[0]: output}

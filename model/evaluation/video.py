@@ -1,0 +1,73 @@
+"""Scoring videos against a mask for each frame."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from deploy.errors import CamosegError
+from deploy.segmenter import Segmenter
+from deploy.sources.files import VIDEO_SUFFIXES
+from deploy.sources.video import decode_video
+from deploy.tracking.tracker import Tracker
+from model.data.dataset import images_in, read_mask
+from model.evaluation.metrics import mean_of
+
+Clip = tuple[Path, list[Path]]  # a video, and its masks in order
+Masks = tuple[np.ndarray, np.ndarray]  # predicted, and true
+
+
+def labelled_clips(data: Path, masks: Path | None) -> list[Clip]:
+    """A video, or those in a folder. NAME.mp4 has its masks in NAME/GT. Empty if `data` is a set of photos."""
+    if data.is_file():
+        videos = [data]
+    elif masks:
+        raise CamosegError(f"{data}: --masks goes with one video as --data")
+    else:
+        files = [] if (data / "Imgs").is_dir() else sorted(data.glob("[!.]*"))
+        videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+    folders = [masks or video.with_suffix("") / "GT" for video in videos]
+    return [(video, sorted(images_in(folder), key=_by_number)) for video, folder in zip(videos, folders, strict=True)]
+
+
+def _by_number(path: Path) -> tuple[int, str]:
+    """9.png comes before 10.png."""
+    return len(path.stem), path.stem
+
+
+def iou(predicted: np.ndarray, true: np.ndarray) -> float:
+    union = np.count_nonzero(predicted | true)
+    return np.count_nonzero(predicted & true) / union if union else 1.0
+
+
+def flicker(before: Masks, after: Masks) -> float:
+    """The pixels that changed in the prediction but not in truth, as a share of those in any of the four masks."""
+    changed = (before[0] ^ after[0]) & ~(before[1] ^ after[1])
+    return float(changed.sum() / ((before[0] | before[1] | after[0] | after[1]).sum() or 1))
+
+
+def evaluate_clips(segmenter: Segmenter, clips: Sequence[Clip], smooth: bool) -> dict[str, Any]:
+    """The mean over the clips of each one's mean, and under `clips` each one's own."""
+    scores = {video.name: _evaluate_clip(Tracker(segmenter, smooth=smooth), video, masks) for video, masks in clips}
+    return {"frames": sum(len(masks) for _, masks in clips), **mean_of(list(scores.values())), "clips": scores}
+
+
+def _evaluate_clip(tracker: Tracker, video: Path, masks: Sequence[Path]) -> dict[str, float]:
+    ious, flickers, before = [], [], None
+    with closing(decode_video(video)) as frames:
+        paths = tqdm(masks, video.name, unit="frame", disable=None, leave=False)
+        for path, (time, image) in zip(paths, frames, strict=False):
+            now = tracker(image, time).mask, read_mask(path) > 127
+            if now[0].shape != now[1].shape:
+                raise CamosegError(f"{path}: the mask is not the size of {video}'s frame")
+            ious.append(iou(*now))
+            if before and before[0].shape == now[0].shape:
+                flickers.append(flicker(before, now))
+            before = now
+        extra = sum(1 for _ in frames)
+    if len(ious) + extra != len(masks):
+        raise CamosegError(f"{video}: has {len(ious) + extra} frames, but {masks[0].parent} has {len(masks)} masks")
+    return {"iou": float(np.mean(ious)), "flicker": float(np.mean(flickers or [0]))}

@@ -1,0 +1,136 @@
+"""Delay, recovery, fairness and endurance of `camoseg run` on 720p RTSP streams. Needs mediamtx. In the checkout:
+
+python -m scripts.live_benchmark [delay] [recovery] [fairness] [endurance] [--minutes 20]
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from itertools import count
+from typing import Any
+
+import cv2
+import numpy as np
+import psutil
+
+from deploy.shipped import SAMPLE
+from deploy.sources.video import decode_video
+from scripts.rtsp_camera import RATE, RtspCamera, free_port
+
+Lines = list[dict[str, Any]]
+
+
+def camera() -> closing[RtspCamera]:
+    return closing(RtspCamera([cv2.resize(image, (1280, 720)) for _, image in decode_video(SAMPLE)]))
+
+
+@contextmanager
+def running(*arguments: str) -> Iterator[tuple[psutil.Process, Lines]]:
+    """The real command, and its JSON lines so far, each with the time at which it was `read`."""
+    lines: Lines = []
+    command = [sys.executable, "-m", "deploy.run", *arguments, "--json", "-"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+
+        def read() -> None:
+            for line in process.stdout or ():
+                lines.append(json.loads(line) | {"read": time.time(), "objects": None})
+
+        (reader := threading.Thread(target=read)).start()
+        try:
+            next_line(lines)
+            yield psutil.Process(process.pid), lines
+        finally:
+            process.terminate()
+            reader.join()
+
+
+def next_line(lines: Lines) -> float:
+    """The seconds until there is one more."""
+    start, known = time.monotonic(), len(lines)
+    while len(lines) == known:
+        if time.monotonic() - start > 120:
+            raise TimeoutError("no result")
+        time.sleep(0.01)
+    return time.monotonic() - start
+
+
+def delay(_: float) -> None:
+    """From when a frame was sent. A reader's first frame is a key frame, which ties its numbers to the sender's."""
+    with camera() as source, running(source.url) as (_process, lines):
+        time.sleep(60)
+        arrivals = np.array([datetime.fromisoformat(line["clock"]).timestamp() for line in lines])
+        first = int(np.searchsorted(source.sent, arrivals[0] - lines[0]["time"]) - 1) // RATE * RATE
+        sent = np.array([source.sent[first + line["frame"]] for line in lines[: len(arrivals)]])
+    read = np.array([line["read"] for line in lines[: len(arrivals)]])
+    for name, part in (("first half", np.s_[10 : len(read) // 2]), ("second half", np.s_[len(read) // 2 :])):
+        p50, p95 = np.percentile(1000 * (read - sent)[part], [50, 95])
+        inference, buffering = (1000 * np.median(values[part]) for values in (np.diff(read), arrivals - sent))
+        print(f"{name}: p50 {p50:.0f} ms, p95 {p95:.0f} ms; inference {inference:.0f} ms, stream {buffering:.0f} ms")
+
+
+def recovery(_: float) -> None:
+    with camera() as source, running(source.url) as (_process, lines):
+        for name, lose, restore in (("killed", source.kill, source.start), ("frozen", source.freeze, source.thaw)):
+            seconds = []
+            for outage in (2.3, 5.7, 8.1, 12.9, 16.5):
+                time.sleep(2)
+                lose()
+                time.sleep(outage)
+                start = time.monotonic()
+                restore()
+                next_line(lines)
+                seconds.append(f"{time.monotonic() - start:.1f}")
+            print(f"{name}: results again after {', '.join(seconds)} s")
+
+
+def fairness(_: float) -> None:
+    with camera() as steady, camera() as other:
+        urls = [f"{steady.url}?channel={channel}" for channel in range(3)]
+        with running(*urls, other.url) as (_process, lines):
+            for name, change in (("all four", steady.thaw), ("one frozen", other.freeze), ("one killed", other.kill)):
+                change()
+                start = len(lines)
+                time.sleep(15)
+                sources = [line["source"] for line in lines[start:]]
+                rates = [sum(source.endswith(f"={channel}") for source in sources) / 15 for channel in range(3)]
+                print(f"{name}: the three steady streams get {', '.join(f'{rate:.1f}' for rate in rates)} FPS")
+
+
+def endurance(minutes: float) -> None:
+    """Two streams, every output and a viewer. One stream is killed or frozen twice a minute."""
+    port, samples = free_port(), []
+    with camera() as steady, camera() as other, tempfile.TemporaryDirectory() as folder:
+        outputs = [f"--{name}={folder}/{name}" for name in ("output", "events", "keep")]
+        with running(steady.url, other.url, *outputs, f"--port={port}", "--smooth") as (process, lines):
+            end = time.monotonic() + 60 * minutes
+            for turn in count():
+                lose, restore = (other.kill, other.start) if turn % 2 else (other.freeze, other.thaw)
+                for change, seconds in ((lose, 8), (restore, 22)):
+                    change()
+                    for route in ("frame.jpg", "metrics") * seconds:
+                        time.sleep(0.5)
+                        urllib.request.urlopen(f"http://127.0.0.1:{port}/{route}").close()
+                samples.append((process.memory_info().rss / 1e6, process.num_threads(), process.num_fds()))
+                if time.monotonic() >= end:
+                    break
+    print(f"{len(lines)} frames, {len(samples)} outages")
+    for quarter, part in enumerate(np.array_split(np.array(samples), min(4, len(samples))), 1):
+        print("quarter {}: {:.0f} MB, {:.0f} threads, {:.0f} file handles".format(quarter, *np.median(part, axis=0)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (delay, recovery, fairness, endurance)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(parts))
+    parser.add_argument("--minutes", type=float, default=20)
+    arguments = parser.parse_args()
+    for name in arguments.parts:
+        parts[name](arguments.minutes)

@@ -1,0 +1,104 @@
+"""A network camera for tests and benchmarks: a real RTSP server on loopback, to kill, freeze and restart."""
+
+import itertools
+import json
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+
+RATE = 30  # frames a second, with a key frame each second
+PASSWORD = "hunter2secret"
+
+
+def find_server() -> str | None:
+    """`.ci/run` installs it into the environment's tools folder."""
+    return shutil.which("mediamtx") or shutil.which(Path(__file__).parents[1] / ".venv/tools/bin/mediamtx")
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+class RtspCamera:
+    """Shows `images`, a whole number of seconds of them, again and again. `sent` has each frame's wall-clock time."""
+
+    def __init__(self, images: Sequence[np.ndarray]) -> None:
+        self._folder, port = tempfile.TemporaryDirectory(), free_port()
+        self._clip, self._config = (Path(self._folder.name, name) for name in ("clip.mp4", "server.yml"))
+        self.url = f"rtsp://admin:{PASSWORD}@127.0.0.1:{port}/live"
+        self.sent: list[float] = []
+        self.publishing, self._closed = threading.Event(), threading.Event()
+        user = {"user": "admin", "pass": PASSWORD, "permissions": [{"action": "publish"}, {"action": "read"}]}
+        settings = dict.fromkeys(("rtmp", "hls", "webrtc", "srt"), False) | {
+            "rtspAddress": f"127.0.0.1:{port}",
+            "rtspTransports": ["tcp"],
+            "authInternalUsers": [user],
+            "paths": {"live": {}},
+        }
+        self._config.write_text(json.dumps(settings))
+        with av.open(str(self._clip), "w") as container:
+            options = {"preset": "veryfast", "crf": "20", "bf": "0", "g": str(RATE), "sc_threshold": "0"}
+            stream = container.add_stream("libx264", RATE, options)
+            stream.height, stream.width = images[0].shape[:2]
+            for image in (*images, None):
+                container.mux(stream.encode(None if image is None else av.VideoFrame.from_ndarray(image, "bgr24")))
+        self._publisher = threading.Thread(target=self._publish_always, daemon=True)
+        self._publisher.start()
+        self.start()
+
+    def start(self) -> None:
+        command = [find_server() or "mediamtx", str(self._config)]
+        self._server = subprocess.Popen(command, cwd=self._folder.name, stdout=subprocess.DEVNULL)
+        if not self.publishing.wait(30):
+            self.close()
+            raise TimeoutError("the RTSP server did not start")
+
+    def kill(self) -> None:
+        self._server.kill()
+        self._server.wait()
+        self.publishing.clear()
+
+    def freeze(self) -> None:
+        self._server.send_signal(signal.SIGSTOP)
+
+    def thaw(self) -> None:
+        self._server.send_signal(signal.SIGCONT)
+
+    def close(self) -> None:
+        self._closed.set()
+        self.kill()
+        self._publisher.join()
+        self._folder.cleanup()
+
+    def _publish_always(self) -> None:
+        while not self._closed.wait(0.05):
+            with suppress(av.FFmpegError):
+                self._publish()
+
+    def _publish(self) -> None:
+        with av.open(str(self._clip)) as clip, av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as server:
+            stream = server.add_stream_from_template(clip.streams.video[0])
+            frames = [(bytes(packet), packet.is_keyframe) for packet in clip.demux() if packet.size]
+            server.start_encoding()
+            self.publishing.set()
+            self.sent, start = [], time.monotonic()
+            for index, (data, is_key) in enumerate(itertools.cycle(frames)):
+                if self._closed.wait(max(start + index / RATE - time.monotonic(), 0)):
+                    return
+                packet = av.Packet(data)
+                packet.pts = packet.dts = index
+                packet.time_base, packet.stream, packet.is_keyframe = Fraction(1, RATE), stream, is_key
+                self.sent.append(time.time())
+                server.mux(packet)

@@ -81,4 +81,5 @@ def _time_frame(subject: Variant | Peer, image: np.ndarray, times: Times) -> Non
     pixels = timed(times["preprocess"], preprocess, image, segmenter.info.input_size)
     outputs = timed(times["network"], segmenter.network, pixels[None])
     timed(times["postprocess"], segmenter.finish, outputs, image.shape)
+    timed(times["tracked"], subject.tracker.update, image, outputs, 0)
     times["frame"].append(sum(times[stage][-1] for stage in ("preprocess", "network", "postprocess")))

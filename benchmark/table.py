@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-STAGES = ("decode", "preprocess", "network", "postprocess", "encode", "frame")
+STAGES = ("decode", "preprocess", "network", "postprocess", "tracked", "encode", "frame")
 FIGURES = {
     "fps": ("FPS to JSON", ".1f"),
     "fps_with_video": ("FPS to video", ".1f"),

@@ -12,6 +12,7 @@ from deploy.errors import BackendError
 from deploy.model_file import is_checkpoint, is_engine
 from deploy.segmenter import Segmenter
 from deploy.shipped import SHIPPED_MODELS
+from deploy.tracking.tracker import Tracker
 
 ONNX_BACKENDS = ("tensorrt", "cuda", "cpu")
 
@@ -21,6 +22,7 @@ class Variant:
     model: str
     options: dict[str, Any]  # the arguments of Segmenter, from any folder
     segmenter: Segmenter
+    tracker: Tracker
 
 
 def _backends_for(model: str) -> Sequence[str]:
@@ -60,5 +62,5 @@ def open_variants(models: Sequence[str], backends: Sequence[str]) -> tuple[list[
             continue
         anywhere = model if model in SHIPPED_MODELS else str(Path(model).absolute())
         options = {"model": anywhere, "backend": backend, "int8": int8}
-        variants.setdefault((model, segmenter.description), Variant(model, options, segmenter))
+        variants.setdefault((model, segmenter.description), Variant(model, options, segmenter, Tracker(segmenter)))
     return list(variants.values()), skipped

@@ -1,6 +1,7 @@
 """Reading and writing still images."""
 
 import io
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,7 @@ HEADER_READERS = (
     WebPImagePlugin.WebPImageFile,
     BmpImagePlugin.BmpImageFile,
 )
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")  # on cameras' sloppy EXIF tags
 
 
 def is_image(path: Path) -> bool:

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from deploy.outputs.plan import Place, Plan, Targets
 from deploy.outputs.sinks import Sink
 from deploy.outputs.window import Window
 from deploy.prefetch import Prefetch
+from deploy.regions import check_region_options, region_box
 from deploy.segmenter import Segmenter
 from deploy.sources import TIMEOUT
 from deploy.sources.base import End, Frame
@@ -81,6 +83,8 @@ def run(
         raise CamosegError("give images, videos or folders, or else cameras and streams; to try it out, --sample")
     if resume and summary.live:
         raise CamosegError("--resume is for files")
+    region: dict[str, Any] = {name: model_options.get(name) for name in ("roi", "tile")}
+    check_region_options(**region)
     targets, batch = Targets(output, masks, json, events, keep, report), None
 
     with ExitStack() as stack:
@@ -99,7 +103,7 @@ def run(
             view = view or not (plan.sinks or window or host or port)
         else:
             batch = Batch(files, targets, model_options | {"smooth": smooth}, resume=resume)
-            feed = FileFeed(batch.left, summary.failures)
+            feed = FileFeed(batch.left, summary.failures, partial(region_box, **region))
             if batch.done:
                 log.info("%d of %d files were done before", len(batch.done), len(batch.all))
                 for row in (row for row in batch.done if row.error):

@@ -12,8 +12,8 @@ from deploy.backends import open_backend
 from deploy.errors import CamosegError
 from deploy.images import read_image
 from deploy.metadata import plain_prompt
+from deploy.regions import Outputs, check_region_options, infer_tiled, region_box
 from deploy.result import Result, make_result
-from deploy.windows import Outputs, check_windows, infer_tiled, region_box
 
 log = logging.getLogger("camoseg")
 
@@ -46,7 +46,7 @@ class Segmenter:
     ) -> None:
         if threshold is not None and not 0 <= threshold <= 1:
             raise CamosegError(f"the threshold must be from 0 to 1, not {threshold}")
-        check_windows(roi, tile)
+        check_region_options(roi, tile)
         self.roi, self.tile = None if roi is None else tuple(roi), tile
         self._name = str(model)
         self.network = open_backend(model, backend, onnx=onnx, int8=int8, prompt=prompt)
@@ -80,7 +80,7 @@ class Segmenter:
         """The network's raw outputs for a BGR image's region of interest, at the network's scale."""
         prompt = self.prompt if prompt is None else prompt
         index = 0 if prompt is None else self.prompt_index(prompt)
-        x0, y0, x1, y1 = region_box(self.roi, image.shape)
+        x0, y0, x1, y1 = region_box(image.shape, self.roi, self.tile)
         region, infer = image[y0:y1, x0:x1], partial(self.network.infer, prompt=index)
         outputs = infer_tiled(infer, region, self.tile) if self.tile else infer(region)
         if not np.isfinite(outputs["probability"]).all():  # would otherwise read as "nothing there"
@@ -89,7 +89,7 @@ class Segmenter:
 
     def finish(self, outputs: Outputs, size_hw: tuple[int, ...]) -> Result:
         """From what `infer` gave for a frame of that size."""
-        return make_result(outputs, size_hw, self.threshold, region_box(self.roi, size_hw), self.tile)
+        return make_result(outputs, size_hw, self.threshold, region_box(size_hw, self.roi), self.tile)
 
 
 def as_bgr(frame: object) -> np.ndarray:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 from deploy.errors import CamosegError
 from deploy.prefetch import Prefetch, in_lanes
+from deploy.regions import Outputs
 from deploy.result import Result
 from deploy.segmenter import Segmenter
 from deploy.sources.base import End, Frame, Source
 from deploy.tracking.tracker import Tracker
 from deploy.tracking.tracks import Event
-from deploy.windows import Outputs
 
 
 class Step(NamedTuple):

@@ -54,6 +54,7 @@ class RtspCamera:
             stream.height, stream.width = images[0].shape[:2]
             for image in (*images, None):
                 container.mux(stream.encode(None if image is None else av.VideoFrame.from_ndarray(image, "bgr24")))
+        self._running = False
         self._publisher = threading.Thread(target=self._publish_always, daemon=True)
         self._publisher.start()
         self.start()
@@ -61,11 +62,13 @@ class RtspCamera:
     def start(self) -> None:
         command = [find_server() or "mediamtx", str(self._config)]
         self._server = subprocess.Popen(command, cwd=self._folder.name, stdout=subprocess.DEVNULL)
+        self._running = True
         if not self.publishing.wait(30):
             self.close()
             raise TimeoutError("the RTSP server did not start")
 
     def kill(self) -> None:
+        self._running = False
         self._server.kill()
         self._server.wait()
         self.publishing.clear()
@@ -83,14 +86,16 @@ class RtspCamera:
         self._folder.cleanup()
 
     def _publish_always(self) -> None:
-        while not self._closed.wait(0.05):
-            with suppress(av.FFmpegError):
-                self._publish()
-
-    def _publish(self) -> None:
-        with av.open(str(self._clip)) as clip, av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as server:
-            stream = server.add_stream_from_template(clip.streams.video[0])
+        with av.open(str(self._clip)) as clip:
             frames = [(bytes(packet), packet.is_keyframe) for packet in clip.demux() if packet.size]
+            while not self._closed.wait(0.05):
+                with suppress(av.FFmpegError):
+                    if self._running:
+                        self._publish(clip.streams.video[0], frames)
+
+    def _publish(self, template: av.VideoStream, frames: Sequence[tuple[bytes, bool]]) -> None:
+        with av.open(self.url, "w", "rtsp", {"rtsp_transport": "tcp"}) as server:
+            stream = server.add_stream_from_template(template)
             server.start_encoding()
             self.publishing.set()
             self.sent, start = [], time.monotonic()

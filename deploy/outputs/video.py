@@ -11,6 +11,7 @@ from deploy.files import writing
 
 TIME_BASE = Fraction(1, 90_000)
 FRAGMENT_MS = 500
+LONGEST_GAP = 2**31 - 1  # what MP4 holds between two frames: 6.6 hours
 BT601 = 6  # FFmpeg's number for the colour matrix that OpenCV converts with
 
 
@@ -53,7 +54,7 @@ class VideoWriter:
             image = cv2.copyMakeBorder(image, 0, self.height % 2, 0, self.width % 2, cv2.BORDER_REPLICATE)
         pts = round(time / TIME_BASE) + self.shift
         if self.last_pts is not None:
-            if pts <= self.last_pts:  # the source's clock jumped back, as in joined recordings: carry on from here
+            if not 0 < pts - self.last_pts < LONGEST_GAP:  # as in joined recordings, or after an outage: carry on
                 self.shift += self.last_pts + self.duration - pts
                 pts = self.last_pts + self.duration
             self.duration = pts - self.last_pts

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections import Counter, deque
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +26,8 @@ VIDEO_SUFFIXES = frozenset(
 # Phones store these as tiles, and FFmpeg would give the first tile as if it were the photo.
 TILED_SUFFIXES = frozenset({".heic", ".heif", ".avif"})
 
+Check = Callable[[tuple[int, ...]], object]
+
 
 @dataclass(frozen=True, eq=False)
 class FileSource(Source):
@@ -43,13 +45,16 @@ class FileSource(Source):
 
 
 class FileFeed:
-    """Each file's frames and then its End, read ahead on a thread. One that fails is added to `failures`."""
+    """Each file's frames and then its End, read ahead on a thread. One that fails is added to `failures`.
+
+    So is one whose frame's shape makes `check` raise.
+    """
 
     DEPTH = 3
 
-    def __init__(self, sources: Sequence[FileSource], failures: list[str]) -> None:
+    def __init__(self, sources: Sequence[FileSource], failures: list[str], check: Check = lambda shape: None) -> None:
         self._failures = failures
-        self._items = Prefetch(_read(sources), self.DEPTH)
+        self._items = Prefetch(_read(sources, check), self.DEPTH)
         self._peeked: deque[Frame | End] = deque()
 
     def wait_for_start(self) -> bool:
@@ -80,12 +85,13 @@ class FileFeed:
         self._items.close()
 
 
-def _read(sources: Sequence[FileSource]) -> Generator[Frame | End, None, None]:
+def _read(sources: Sequence[FileSource], check: Check) -> Generator[Frame | End, None, None]:
     for source in sources:
         cause = ""
         try:
             with closing(source.read()) as images:
                 for index, (seconds, image) in enumerate(images):
+                    check(image.shape)
                     yield Frame(source, index, seconds, image)
         except (CamosegError, OSError) as error:
             cause = first_line(error) if isinstance(error, OSError) else str(error).removeprefix(f"{source.label}: ")

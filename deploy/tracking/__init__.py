@@ -1,3 +1,3 @@
 """From frames judged alone to objects followed through a video."""
 
-SMOOTH = False
+SMOOTH = True

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from deploy.regions import Outputs
 from deploy.tracking.motion import SIDE, grey
-from deploy.windows import Outputs
 
 MEMORY = 0.75  # the last map's weight, where the flow explains the picture
 TOLERANCE = 10.0  # grey levels; with this much left unexplained, that weight falls to a third

@@ -5,13 +5,13 @@ from time import monotonic
 
 import numpy as np
 
+from deploy.regions import Outputs, region_box
 from deploy.result import Result
 from deploy.segmenter import Segmenter, as_bgr
 from deploy.tracking import SMOOTH
 from deploy.tracking.motion import is_cut, thumbnail
 from deploy.tracking.smoothing import Smoother
 from deploy.tracking.tracks import Event, Tracks
-from deploy.windows import Outputs, region_box
 
 
 class Tracker:
@@ -42,7 +42,7 @@ class Tracker:
         self._last = small, image.shape, time
         if self.smooth:
             self._smoother = self._smoother or Smoother()
-            x0, y0, x1, y1 = region_box(self.segmenter.roi, image.shape)
+            x0, y0, x1, y1 = region_box(image.shape, self.segmenter.roi)
             outputs = self._smoother(thumbnail(image[y0:y1, x0:x1]) if self.segmenter.roi else small, outputs)
         result = self.segmenter.finish(outputs, image.shape)
         objects, events = self._tracks.update(result.objects, image, time)

@@ -27,7 +27,7 @@ def test_a_report_has_every_stage_whole_runs_accuracy_and_peers(cli, bright_mode
     (row,), (other,) = report["results"], report["peers"]
     assert report["source"] == {"video": "clip.mp4", "width": 128, "height": 64, "frames": 7}
     assert (row["model"], row["backend"], row["precision"]) == ("m.onnx", "cpu", "fp32")
-    assert row["stages"].keys() == {"decode", "preprocess", "network", "postprocess", "encode", "frame"}
+    assert row["stages"].keys() == {"decode", "preprocess", "network", "postprocess", "tracked", "encode", "frame"}
     assert all(0 < stage["p50_ms"] <= stage["p95_ms"] for stage in row["stages"].values())
     parts = sum(row["stages"][stage]["mean_ms"] for stage in ("preprocess", "network", "postprocess"))
     assert row["stages"]["frame"]["mean_ms"] == pytest.approx(parts)

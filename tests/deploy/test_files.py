@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from camoseg import CamosegError
 from deploy.images import read_image
 from deploy.outputs.video import VideoWriter
 from tests.helpers import (
@@ -165,3 +166,28 @@ def test_a_png_that_is_damaged_in_the_middle_is_one_line(refused):
     data[len(data) // 2] ^= 0xFF
     Path("a.png").write_bytes(data)
     assert "a.png: the image is damaged" in refused("run", "a.png")
+
+
+def test_a_recording_goes_on_after_an_outage_of_days():
+    with closing(VideoWriter(Path("o.mp4"), (64, 128), endless=True)) as writer:
+        for time in (0, 0.1, 3e5, 3e5 + 0.1):
+            writer.write(scene(), time)
+    assert [time for time, _ in load_video("o.mp4")] == pytest.approx([0, 0.1, 0.2, 0.3])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif", ".bmp"])
+def test_a_damaged_photo_is_read_or_refused_and_nothing_else(suffix):
+    exif, rng = Image.Exif(), np.random.default_rng(0)
+    exif[0x0112], exif[0x010F] = 6, "a camera's maker"
+    RGB.save(path := Path("a" + suffix), exif=exif)
+    whole, refusals = path.read_bytes(), 0
+    for attempt in range(150):
+        data = bytearray(whole[: rng.integers(1, len(whole)) if attempt % 5 == 0 else None])
+        data[rng.integers(min(len(data), 160))] = rng.integers(256)
+        path.write_bytes(data)
+        try:
+            assert read_image(path).shape[2] == 3
+        except CamosegError:
+            refusals += 1
+    assert refusals >= 20

@@ -52,7 +52,7 @@ def test_a_stream_that_is_killed_and_frozen_comes_back_stalls_no_other_and_shows
         until(lambda: count() > before + 10)
 
     with background_run(
-        steady.url, "--streams", "streams.txt", "--model", bright_model, "--timeout", 2, *outputs
+        steady.url, "--streams", "streams.txt", "--model", bright_model, "--timeout", 3, *outputs
     ) as run:
         for lose, restore in ((shaky.kill, shaky.start), (shaky.freeze, shaky.thaw)):
             more_results(shaky)

@@ -39,7 +39,9 @@ def happened(tracker):
 def test_two_objects_that_pass_each_other_keep_their_numbers(segmenter, speed):
     tracker = Tracker(segmenter, smooth=False)
     for step in range(8):
-        image = np.maximum(frame((speed * step, 80), level=230), frame((224 - speed * step, 120), level=200 + step % 2 * 55))
+        image = np.maximum(
+            frame((speed * step, 80), level=230), frame((224 - speed * step, 120), level=200 + step % 2 * 55)
+        )
         numbers = {found.box[1] > 100: found.track for found in tracker(image, step / 10).objects}
         assert numbers == {False: 1, True: 2}
 

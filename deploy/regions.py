@@ -11,25 +11,28 @@ from deploy.result import Box
 
 Outputs = dict[str, np.ndarray]
 OVERLAP = 0.25  # of a tile's side, at least
-LEAST_TILE, MOST_TILES = 32, 10_000
+LEAST_TILE, MOST_TILES = 32, 2000
 
 
-def check_windows(roi: Sequence[float] | None, tile: int | None) -> None:
+def check_region_options(roi: Sequence[float] | None, tile: int | None) -> None:
     if roi is not None and not (len(roi) == 4 and 0 <= roi[0] < roi[2] < math.inf and 0 <= roi[1] < roi[3] < math.inf):
         raise CamosegError("the region must be x0,y0,x1,y1 with 0 <= x0 < x1 and 0 <= y0 < y1")
     if tile is not None and tile < LEAST_TILE:
         raise CamosegError(f"a tile must be at least {LEAST_TILE} pixels, not {tile}")
 
 
-def region_box(roi: Sequence[float] | None, size_hw: tuple[int, ...]) -> Box:
-    """The part of `roi` in a frame. It is in pixels, or in shares of the frame if no value is above 1."""
-    height, width = size_hw[:2]
-    if roi is None:
-        return 0, 0, width, height
+def region_box(size_hw: tuple[int, ...], roi: Sequence[float] | None, tile: int | None = None) -> Box:
+    """The part of `roi` in a frame. It is in pixels, or in shares of the frame if no value is above 1.
+
+    Raises if the frame does not suit the options.
+    """
+    (height, width), roi = size_hw[:2], (0, 0, 1, 1) if roi is None else roi
     sides = np.array([width, height, width, height])
     x0, y0, x1, y1 = np.minimum(np.round(np.multiply(roi, sides if max(roi) <= 1 else 1)), sides).astype(int).tolist()
     if x0 >= x1 or y0 >= y1:
         raise CamosegError(f"the region holds no pixel of the {width}x{height} frame")
+    if tile and len(tile_spans(x1 - x0, tile)) * len(tile_spans(y1 - y0, tile)) > MOST_TILES:
+        raise CamosegError(f"the {width}x{height} frame would take over {MOST_TILES} tiles; choose larger ones")
     return x0, y0, x1, y1
 
 
@@ -50,8 +53,6 @@ def infer_tiled(infer: Callable[[np.ndarray], Outputs], image: np.ndarray, tile:
     rows, columns = tile_spans(height, tile), tile_spans(width, tile)
     if len(rows) * len(columns) == 1:
         return whole
-    if len(rows) * len(columns) > MOST_TILES:
-        raise CamosegError(f"a {width}x{height} frame would take over {MOST_TILES} tiles; choose larger ones")
     scale = min(whole["probability"].shape[-1] / tile, 1)
     total, weights = np.zeros((2, max(round(height * scale), 1), max(round(width * scale), 1)), np.float32)
     for y0, y1 in rows:

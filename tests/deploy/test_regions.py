@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from camoseg import Segmenter
-from deploy.windows import OVERLAP, infer_tiled, tile_spans
+from deploy.regions import OVERLAP, infer_tiled, tile_spans
 from tests.helpers import load_json_lines, save_image, scene
 
 
@@ -23,7 +23,10 @@ def test_a_region_is_cut_to_the_frame_and_one_outside_it_names_the_file(run):
     save_image(Path("a.png"), scene())
     assert run("a.png", "--roi", "0,0,5000,5000", "--json", "o.jsonl")[0] == 0
     assert load_json_lines("o.jsonl")[0]["objects"][0]["box"] == [32, 16, 64, 48]
-    assert run("a.png", "--roi", "500,0,600,50", "--json", "o.jsonl")[1][-1].startswith("error: a.png: the region")
+    save_image(Path("b.png"), scene(size_wh=(700, 64)))
+    status, messages = run("a.png", "b.png", "--roi", "500,0,600,50", "--json", "o.jsonl")
+    assert (status, messages[0]) == (1, "error: a.png: the region holds no pixel of the 128x64 frame")
+    assert [line["source"] for line in load_json_lines("o.jsonl")] == ["b.png"]
 
 
 @pytest.mark.parametrize("seed", range(40))

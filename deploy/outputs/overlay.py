@@ -23,16 +23,19 @@ def draw_overlay(image: np.ndarray, result: Result) -> np.ndarray:
     cv2.copyTo(tinted, mask[window], canvas[window])
 
     outlines, _ = cv2.findContours(mask[window], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(x, y))
-    return _mark(canvas, outlines, result.objects)
+    return _mark(canvas, outlines, result.objects, 500)
 
 
 def draw_outlines(image: np.ndarray, objects: Sequence[DetectedObject]) -> np.ndarray:
-    """The same with no tint, so that the object itself can be judged."""
-    return _mark(image.copy(), [np.array(found.outline, np.int32) for found in objects], objects)
+    """The same with bolder lines and no tint, so that the object itself can be judged."""
+    return _mark(image.copy(), [np.array(found.outline, np.int32) for found in objects], objects, 300)
 
 
-def _mark(canvas: np.ndarray, outlines: Sequence[np.ndarray], objects: Sequence[DetectedObject]) -> np.ndarray:
-    line, font = max(1, round(max(canvas.shape[:2]) / 500)), cv2.FONT_HERSHEY_SIMPLEX
+def _mark(
+    canvas: np.ndarray, outlines: Sequence[np.ndarray], objects: Sequence[DetectedObject], fineness: int
+) -> np.ndarray:
+    """A line is the picture's longer side over `fineness`."""
+    line, font = max(1, round(max(canvas.shape[:2]) / fineness)), cv2.FONT_HERSHEY_SIMPLEX
     cv2.drawContours(canvas, outlines, -1, COLOUR_BGR, line)
     for found in objects:
         text = (f"#{found.track} " if found.track else "") + f"{found.score:.2f}"

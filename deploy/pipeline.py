@@ -24,9 +24,9 @@ from deploy.regions import check_region_options, region_box
 from deploy.segmenter import Segmenter
 from deploy.sources import TIMEOUT
 from deploy.sources.base import End, Frame
-from deploy.sources.feed import LiveFeed
-from deploy.sources.files import FileFeed, count_frames
+from deploy.sources.file_feed import FileFeed, count_frames
 from deploy.sources.live import is_live, live_sources
+from deploy.sources.live_feed import LiveFeed
 from deploy.steps import Step, segment
 from deploy.tracking import SMOOTH
 

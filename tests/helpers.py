@@ -1,14 +1,8 @@
 """Made inputs whose right answers are known, and ways to read outputs back."""
 
-import http.client
 import json
-import subprocess
-import sys
-import time
-from contextlib import closing, contextmanager
 from fractions import Fraction
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import av
 import cv2
@@ -219,37 +213,3 @@ def write_layered_model(path, loud=1e3, gain=1.0):
     onnx.helper.set_model_props(model, ModelInfo("test", 64, ("probability",), 0.5, "", "").to_metadata())
     onnx.save(model, path)
     return path
-
-
-def until(condition, seconds=60):
-    """The first true value of `condition`. The limit only keeps a failure from hanging."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
-    return value
-
-
-def lines_so_far(path):
-    text = Path(path).read_text() if Path(path).exists() else ""
-    return [json.loads(line) for line in text.split("\n")[:-1]]
-
-
-@contextmanager
-def background_run(*arguments, **options):
-    """camoseg run in a process of its own, with its messages in log.txt. It gets SIGTERM at the end."""
-    command = [sys.executable, "-m", "deploy.run", "--backend", "cpu", *map(str, arguments)]
-    with Path("log.txt").open("w") as log, subprocess.Popen(command, stderr=log, **options) as process:
-        try:
-            yield process
-            process.terminate()
-            process.wait(60)
-        finally:
-            process.kill()
-
-
-def get(url, path, **headers):
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc, timeout=20)) as connection:
-        connection.request("GET", path, headers=headers)
-        response = connection.getresponse()
-        return response, response.read()

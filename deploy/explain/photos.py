@@ -15,10 +15,11 @@ from deploy.explain.picture import draw_chart, draw_photo
 from deploy.files import InputGuard, write_atomically
 from deploy.images import IMAGE_SUFFIXES, is_image, write_image
 from deploy.outputs.plan import new_output_folder
-from deploy.outputs.sinks import frame_record
+from deploy.outputs.sinks import object_summary
 from deploy.segmenter import Segmenter
 from deploy.sources.base import Frame
-from deploy.sources.files import VIDEO_SUFFIXES, FileFeed, FileSource, file_sources
+from deploy.sources.file_feed import FileFeed
+from deploy.sources.files import VIDEO_SUFFIXES, FileSource, file_sources
 
 log = logging.getLogger("camoseg")
 
@@ -52,7 +53,9 @@ def explain(
         frames = (item for item in feed if isinstance(item, Frame))
         for frame in tqdm(frames, total=len(sources), unit="photo", disable=None, leave=False):
             result = segmenter(frame.image)
-            record = {key: value for key, value in frame_record(frame, result).items() if key not in ("frame", "time")}
+            height, width = frame.image.shape[:2]
+            objects = list(map(object_summary, result.objects))
+            record = {"source": frame.source.label, "width": width, "height": height, "objects": objects}
             shares = {name: round(share, 6) for name, share in (result.attributes or {}).items()}
             explanation.photos.append(record | {"attributes": shares})
 

@@ -23,7 +23,7 @@ from deploy.outputs.sinks import Sink
 from deploy.outputs.status import Status
 from deploy.result import Result
 from deploy.sources.base import Frame, Source
-from deploy.sources.feed import Health
+from deploy.sources.live_feed import Health
 from deploy.tracking.tracks import Event
 
 log = logging.getLogger("camoseg")

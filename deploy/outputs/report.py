@@ -55,8 +55,10 @@ class ReportSink(Sink):
         return text.getvalue()
 
     def _link(self, row: Row, content: str) -> str:
-        target = Path(os.path.relpath(self.links[row.name].resolve(), self.folder.resolve()))
-        return f'<a href="{_url(target.as_posix())}">{content}</a>'
+        target, here = self.links[row.name].resolve(), self.folder.resolve()
+        on_one_drive = target.anchor == here.anchor  # on Windows, no relative path leads to a memory card
+        url = _url(Path(os.path.relpath(target, here)).as_posix()) if on_one_drive else target.as_uri()
+        return f'<a href="{url}">{content}</a>'
 
     def _card(self, row: Row) -> str:
         picture = f'<img loading="lazy" alt="Its best frame" src="{_url(picture_name(row.name))}">'

@@ -96,9 +96,12 @@ def clock_name(clock: float) -> str:
     return datetime.fromtimestamp(clock, timezone.utc).strftime("%Y%m%d-%H%M%S-%f")[:-3]
 
 
+def object_summary(found: DetectedObject) -> dict[str, Any]:
+    return {"box": found.box, "area": found.area, "score": round(found.score, 4)}
+
+
 def object_record(found: DetectedObject) -> dict[str, Any]:
-    score = round(found.score, 4)
-    return {"box": found.box, "area": found.area, "score": score, "track": found.track, "outline": found.outline}
+    return object_summary(found) | {"track": found.track, "outline": found.outline}
 
 
 def frame_record(frame: Frame, result: Result) -> dict[str, Any]:

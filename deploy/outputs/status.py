@@ -14,7 +14,7 @@ from deploy.images import shrink
 from deploy.outputs.overlay import draw_overlay
 from deploy.result import Result
 from deploy.sources.base import Frame, Source
-from deploy.sources.feed import Health
+from deploy.sources.live_feed import Health
 
 PICTURE_SIDE = 1280
 RATE_SECONDS = 5.0

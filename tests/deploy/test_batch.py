@@ -9,7 +9,8 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from deploy.sources.files import FileSource
-from tests.helpers import background_run, lines_so_far, load_json_lines, save_image, save_video, scene, until
+from tests.background import background_run, lines_so_far, until
+from tests.helpers import load_json_lines, save_image, save_video, scene
 
 NASTY = "=cmd|' <b>é&amp;\"#%41?.png"
 

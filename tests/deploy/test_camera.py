@@ -15,11 +15,12 @@ import cv2
 import numpy as np
 import pytest
 
-from deploy.sources import feed
+from deploy.sources import live_feed
 from deploy.sources.base import End, LiveSource
 from deploy.sources.camera import camera_source
-from deploy.sources.feed import LiveFeed
-from tests.helpers import get, load_json_lines, load_video, scene, until
+from deploy.sources.live_feed import LiveFeed
+from tests.background import get, until
+from tests.helpers import load_json_lines, load_video, scene
 
 
 @pytest.fixture
@@ -141,7 +142,7 @@ def test_tries_come_at_growing_pauses(monkeypatch):
     monkeypatch.setattr(threading.Condition, "wait_for", record)
     with closing(LiveFeed([LiveSource("live", "a", "a", connect)], [])):
         until(lambda: len(pauses) > 5)
-    assert pauses[:5] == [0.25, 0.5, 1, feed.LONGEST_PAUSE, feed.LONGEST_PAUSE]
+    assert pauses[:5] == [0.25, 0.5, 1, live_feed.LONGEST_PAUSE, live_feed.LONGEST_PAUSE]
 
 
 def test_a_restart_keeps_earlier_events_and_clips(run, camera):

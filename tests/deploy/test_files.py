@@ -16,16 +16,8 @@ from PIL import Image
 from camoseg import CamosegError
 from deploy.images import read_image
 from deploy.outputs.video import VideoWriter
-from tests.helpers import (
-    background_run,
-    lines_so_far,
-    load_json_lines,
-    load_video,
-    save_image,
-    save_video,
-    scene,
-    until,
-)
+from tests.background import background_run, lines_so_far, until
+from tests.helpers import load_json_lines, load_video, save_image, save_video, scene
 
 BOX = (16, 8, 64, 32)  # off centre, so that each turn and mirror shows
 CLEAN = np.where(scene(BOX) > 0, np.uint8([153, 204, 255]), np.uint8([51, 0, 0]))
@@ -115,10 +107,8 @@ def test_after_a_hard_kill_the_recording_plays(name, bright_model):
     with background_run("long.mp4", "--model", bright_model, "--output", name, "--json", "o.jsonl") as process:
         until(lambda: len(lines_so_far("o.jsonl")) > 50)
         process.kill()
-    written, played = len(load_json_lines("o.jsonl")), 0
-    with av.open(name) as container:
-        played = sum(1 for _ in container.decode(video=0))
-    assert written - 15 <= played <= written + 1 < 3000
+    written = len(load_json_lines("o.jsonl"))
+    assert written - 15 <= len(load_video(name)) <= written + 1 < 3000
 
 
 @pytest.mark.parametrize(("option", "name"), [("--json", "o.jsonl"), ("--output", "o.mp4"), ("--masks", "m")])

@@ -12,8 +12,8 @@ from deploy.outputs import status
 from deploy.outputs.live_view import LiveView
 from deploy.result import DetectedObject, Result
 from deploy.sources.base import Frame, Source
-from deploy.sources.feed import Health
-from tests.helpers import get, until
+from deploy.sources.live_feed import Health
+from tests.background import get, until
 
 LABEL = '<img src=x onerror="document.title=1">\\ & "barn"\n'
 BARN, GATE = Source("live", LABEL, "barn"), Source("live", "gate", "gate")

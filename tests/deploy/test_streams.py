@@ -22,7 +22,8 @@ from camoseg.__main__ import main
 from deploy.passwords import shown_url
 from deploy.sources import stream
 from scripts.rtsp_camera import PASSWORD, RtspCamera, find_server, free_port
-from tests.helpers import background_run, get, lines_so_far, load_json_lines, load_video, save_video, scene, until
+from tests.background import background_run, get, lines_so_far, until
+from tests.helpers import load_json_lines, load_video, save_video, scene
 
 needs_gstreamer = pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="GStreamer is not installed")
 

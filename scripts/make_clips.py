@@ -32,7 +32,7 @@ def write_clip(path: Path, image: np.ndarray, mask: np.ndarray, walks: bool, rng
 
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", RATE, {"crf": str(rng.integers(24, 34))})
-        stream.width, stream.height = SIZE_WH
+        stream.codec_context.width, stream.codec_context.height = SIZE_WH
         for index in range(FRAMES):
             step = index - FRAMES / 2
             truth = moved(mask, (pan + walk) * step)

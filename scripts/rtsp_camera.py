@@ -51,7 +51,7 @@ class RtspCamera:
         with av.open(str(self._clip), "w") as container:
             options = {"preset": "veryfast", "crf": "20", "bf": "0", "g": str(RATE), "sc_threshold": "0"}
             stream = container.add_stream("libx264", RATE, options)
-            stream.height, stream.width = images[0].shape[:2]
+            stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
             for image in (*images, None):
                 container.mux(stream.encode(None if image is None else av.VideoFrame.from_ndarray(image, "bgr24")))
         self._running = False

@@ -24,16 +24,16 @@ class VideoWriter:
 
     def __init__(self, path: Path, size_hw: tuple[int, ...], *, endless: bool = False) -> None:
         self.path, (self.height, self.width) = path, size_hw[:2]
-        options = {
-            "movflags": "delay_moov+default_base_moof" + ("" if endless else "+hybrid_fragmented"),
-            "frag_duration": str(FRAGMENT_MS * 1000),
-            "cluster_time_limit": str(FRAGMENT_MS),  # Matroska's fragments
-            "flush_packets": "1",
-        }
+        options = {"flush_packets": "1"}
+        if path.suffix.lower() == ".mkv":
+            options["cluster_time_limit"] = str(FRAGMENT_MS)
+        else:
+            options["frag_duration"] = str(FRAGMENT_MS * 1000)
+            options["movflags"] = "delay_moov+default_base_moof" + ("" if endless else "+hybrid_fragmented")
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.open("wb").close()  # FFmpeg would report a path that cannot be written only frames later
-            self.container = av.open(str(path.resolve()), "w", container_options=options)
+            self.container = av.open(str(path.absolute()), "w", container_options=options)
         # With no B-frames, packets leave in frame order, so the gap to each one's successor is its duration.
         self.stream = self.container.add_stream(
             "libx264", options={"preset": "superfast", "crf": "22", "bf": "0", "g": "120"}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.frames import Arrays
-from deploy.result import PIXEL_THRESHOLD, make_result
+from deploy.result import PIXEL_THRESHOLD, iou, make_result
 
 MAX_DRIFT = 0.02
 
@@ -28,12 +28,6 @@ class Agreement:
         return f"{where} agree at IoU {self.iou:.3f}, and outputs drift by {self.drift:.3f}"
 
 
-def _iou(first: np.ndarray, second: np.ndarray) -> float:
-    """Of two masks, or of two probability maps."""
-    union = np.maximum(first, second).sum()
-    return float(np.minimum(first, second).sum() / union) if union else 1.0
-
-
 def agreement(pairs: Iterable[tuple[Arrays, Arrays]], threshold: float) -> Agreement:
     """From both models' outputs for each frame.
 
@@ -44,7 +38,7 @@ def agreement(pairs: Iterable[tuple[Arrays, Arrays]], threshold: float) -> Agree
     for pair in pairs:
         first, second = (outputs["probability"][0] for outputs in pair)
         if any(make_result(outputs, first.shape, threshold).objects for outputs in pair):
-            masks.append(_iou(first > PIXEL_THRESHOLD, second > PIXEL_THRESHOLD))
-        maps.append(_iou(first, second))
+            masks.append(iou(first > PIXEL_THRESHOLD, second > PIXEL_THRESHOLD))
+        maps.append(iou(first, second))
         drifts.append([np.abs(pair[0][name] - pair[1][name]).mean() for name in pair[1]])
     return Agreement(len(maps), len(masks), float(np.mean(masks or maps)), float(np.mean(drifts, axis=0).max()))

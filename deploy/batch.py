@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from deploy.cache import cache_path, is_writable
+from deploy.command import model_paths
 from deploy.errors import CamosegError
 from deploy.files import InputGuard
 from deploy.outputs.journal import Journal, Row, read_header
@@ -13,10 +14,6 @@ from deploy.outputs.plan import Plan, Targets, new_output_folder
 from deploy.sources.files import DEFAULT_OUTPUT_ROOT, file_sources
 
 JOURNAL_NAME = ".journal.jsonl"
-
-
-def model_paths(model_options: dict[str, Any]) -> list[Path]:
-    return [Path(model_options[key]) for key in ("model", "onnx") if model_options.get(key)]
 
 
 class Batch:

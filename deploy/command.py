@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn
 
 from deploy.errors import CamosegError, first_line
@@ -77,6 +78,10 @@ def add_video_options(parser: argparse.ArgumentParser) -> None:
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     names = ("model", "backend", "threshold", "prompt", "onnx", "int8", "roi", "tile")
     return {name: value for name in names if (value := getattr(arguments, name)) is not None}
+
+
+def model_paths(model_options: dict[str, Any]) -> list[Path]:
+    return [Path(model_options[key]) for key in ("model", "onnx") if model_options.get(key)]
 
 
 def execute(parser: Parser, action: Callable[[argparse.Namespace], int | None], argv: Sequence[str] | None) -> int:

@@ -13,7 +13,7 @@ from deploy.shipped import SAMPLE
 from deploy.sources.video import decode_video
 
 # Every output lies in 0..1. ROUNDED allows for FP16 and TF32. In INT8, rounding flips values by whole steps, which
-# moves an outline: two right runs differ by up to 0.25. A broken graph misses either by far.
+# moves an outline: on the CPU, two right runs differ by up to 0.25.
 EXACT, ROUNDED, QUANTISED = 0.002, 0.05, 0.5
 
 

@@ -12,7 +12,8 @@ from typing import Any
 
 from tqdm import tqdm
 
-from deploy.batch import Batch, model_paths
+from deploy.batch import Batch
+from deploy.command import model_paths
 from deploy.errors import CamosegError
 from deploy.files import InputGuard
 from deploy.interrupts import on_interrupt

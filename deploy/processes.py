@@ -1,16 +1,10 @@
-"""This process's cores, and running one of the package's modules in a process of its own."""
+"""Running one of the package's modules in a process of its own."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-
-
-def count_cores() -> int:
-    """Those that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def start_module(module: str, *arguments: str) -> subprocess.Popen[bytes]:

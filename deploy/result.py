@@ -44,6 +44,12 @@ class Result:
         return None if self._fixation is None else _enlarged(*self._fixation, self.mask.shape)
 
 
+def iou(first: np.ndarray, second: np.ndarray) -> float:
+    """Of two masks, or of two probability maps."""
+    union = np.maximum(first, second).sum()
+    return float(np.minimum(first, second).sum() / union) if union else 1.0
+
+
 def _enlarged(small: np.ndarray, box: Box, size_hw: tuple[int, ...]) -> np.ndarray:
     """Stretched over `box`, with zeros around it."""
     (x0, y0, x1, y1), (height, width) = box, size_hw[:2]

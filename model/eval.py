@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from deploy.command import Parser, add_model_options, add_video_options, execute, model_options
+from deploy.command import Parser, add_model_options, add_video_options, execute, model_options, model_paths
 from deploy.errors import CamosegError
 from deploy.files import InputGuard, write_atomically
 
@@ -42,7 +42,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 def _check_output(arguments: argparse.Namespace, inputs: list[Path]) -> None:
     if arguments.json:
-        InputGuard([*inputs, Path(arguments.model or "")]).check(arguments.json)
+        InputGuard([*inputs, *model_paths(model_options(arguments))]).check(arguments.json)
 
 
 def _score_clips(arguments: argparse.Namespace, clips: list[tuple[Path, list[Path]]]) -> dict[str, Any]:

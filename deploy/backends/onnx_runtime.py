@@ -10,10 +10,11 @@ import onnxruntime
 
 from deploy.backends.base import Backend, model_inputs
 from deploy.cache import cache_path, store
+from deploy.cores import count_cores
 from deploy.errors import BackendError, CamosegError, first_line
 from deploy.metadata import INPUT_NAME, ModelInfo
 from deploy.model_file import ModelFile
-from deploy.processes import count_cores, output_of, start_module
+from deploy.processes import output_of, start_module
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CPU_GRAPH_VERSION = "1"  # raise it when cpu_graph.py makes another graph

@@ -17,7 +17,7 @@ from deploy.preprocess import count_halvings, preprocess
 
 log = logging.getLogger("camoseg")
 KERNEL = Path(__file__).with_suffix(".cu")
-MAX_SIDE = 4096  # past this, sending the whole frame costs more than the CPU's resize, which skips most of it
+MAX_SIDE = 4096  # bounds the pinned memory that a lane takes for a whole frame
 TRIALS = 5
 
 Way = Callable[[np.ndarray, Stream, Buffer], None]

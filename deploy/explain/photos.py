@@ -8,14 +8,14 @@ from typing import Any
 
 from tqdm import tqdm
 
-from deploy.batch import model_paths
+from deploy.command import model_paths
 from deploy.errors import CamosegError
 from deploy.explain.explanation import Explanation
 from deploy.explain.picture import draw_chart, draw_photo
 from deploy.files import InputGuard, write_atomically
 from deploy.images import IMAGE_SUFFIXES, is_image, write_image
 from deploy.outputs.plan import new_output_folder
-from deploy.outputs.sinks import object_summary
+from deploy.outputs.records import object_summary
 from deploy.segmenter import Segmenter
 from deploy.sources.base import Frame
 from deploy.sources.file_feed import FileFeed

@@ -6,7 +6,8 @@ from deploy.files import InputGuard
 from deploy.images import write_image
 from deploy.outputs.lines import JsonLines
 from deploy.outputs.overlay import draw_outlines
-from deploy.outputs.sinks import Sink, clock_name, clock_text, object_record
+from deploy.outputs.records import clock_name, clock_text, object_record
+from deploy.outputs.sinks import Sink
 from deploy.result import Result
 from deploy.sources.base import Frame, Source
 from deploy.tracking.tracks import Event

@@ -7,7 +7,8 @@ from collections import defaultdict, deque
 from pathlib import Path
 
 from deploy.files import replacing
-from deploy.outputs.sinks import Recorder, Sink, clock_name
+from deploy.outputs.records import clock_name
+from deploy.outputs.sinks import Recorder, Sink
 from deploy.result import Result
 from deploy.sources.base import End, Frame, Source
 from deploy.sources.files import FileSource

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from datetime import datetime, timezone
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from deploy.images import write_image
 from deploy.outputs.lines import JsonLines
 from deploy.outputs.overlay import draw_overlay
-from deploy.result import DetectedObject, Result
+from deploy.outputs.records import frame_record
+from deploy.result import Result
 from deploy.sources.base import End, Frame, Source
 from deploy.tracking.tracks import Event
 
@@ -85,35 +85,6 @@ class MaskSink(Sink):
 
     def write(self, frame: Frame, result: Result) -> None:
         write_image(self.path_of(frame.source, frame.index), result.mask.view(np.uint8) * np.uint8(255))
-
-
-def clock_text(clock: float) -> str:
-    return datetime.fromtimestamp(clock, timezone.utc).isoformat(timespec="milliseconds")
-
-
-def clock_name(clock: float) -> str:
-    """For file names, which then sort by time and differ from run to run."""
-    return datetime.fromtimestamp(clock, timezone.utc).strftime("%Y%m%d-%H%M%S-%f")[:-3]
-
-
-def object_summary(found: DetectedObject) -> dict[str, Any]:
-    return {"box": found.box, "area": found.area, "score": round(found.score, 4)}
-
-
-def object_record(found: DetectedObject) -> dict[str, Any]:
-    return object_summary(found) | {"track": found.track, "outline": found.outline}
-
-
-def frame_record(frame: Frame, result: Result) -> dict[str, Any]:
-    return {
-        "source": frame.source.label,
-        "frame": frame.index,
-        "time": round(frame.time, 6),
-        **({} if frame.clock is None else {"clock": clock_text(frame.clock), "dropped": frame.dropped}),
-        "width": frame.image.shape[1],
-        "height": frame.image.shape[0],
-        "objects": list(map(object_record, result.objects)),
-    }
 
 
 class JsonSink(Sink):

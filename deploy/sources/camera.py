@@ -9,8 +9,7 @@ import cv2
 from deploy.errors import CamosegError
 from deploy.prefetch import Prefetch
 from deploy.sources.base import LiveImages, LiveSource
-
-WAKING = 3  # a device's first frame may take this many timeouts
+from deploy.sources.timeouts import within
 
 
 def camera_source(device: int | str, name: str, timeout: float) -> LiveSource:
@@ -18,16 +17,6 @@ def camera_source(device: int | str, name: str, timeout: float) -> LiveSource:
     if isinstance(device, int) and not 0 <= device < 100:  # OpenCV reads the hundreds as the choice of a driver
         raise CamosegError(f"camera {device}: the number must be from 0 to 99")
     return LiveSource("live", f"camera {device}", name, partial(_connect, device, threading.Lock(), timeout))
-
-
-def within(images: Prefetch, timeout: float) -> LiveImages:
-    """For a reader that cannot time out by itself."""
-    try:
-        yield images.next_within(WAKING * timeout)
-        while True:
-            yield images.next_within(timeout)
-    except TimeoutError:
-        raise CamosegError(f"it gave no frame for {timeout:g} seconds") from None
 
 
 def _connect(device: int | str, in_use: threading.Lock, timeout: float) -> LiveImages:

@@ -17,7 +17,7 @@ import av
 from deploy.errors import CamosegError
 from deploy.prefetch import Prefetch
 from deploy.sources.base import LiveImages, LiveSource
-from deploy.sources.camera import within
+from deploy.sources.timeouts import within
 from deploy.sources.video import upright
 
 PROGRAM = "gst-launch-1.0"

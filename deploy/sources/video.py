@@ -9,9 +9,9 @@ import av
 import numpy as np
 from av.container import InputContainer
 
+from deploy.cores import count_cores
 from deploy.errors import CamosegError, first_line
 from deploy.files import require_file
-from deploy.processes import count_cores
 from deploy.sources.base import TimedImages
 
 DEFAULT_RATE = 25  # frames a second, for a raw stream that has no timestamps

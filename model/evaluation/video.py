@@ -9,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from deploy.errors import CamosegError
+from deploy.result import iou
 from deploy.segmenter import Segmenter
 from deploy.sources.files import VIDEO_SUFFIXES
 from deploy.sources.video import decode_video
@@ -36,11 +37,6 @@ def labelled_clips(data: Path, masks: Path | None) -> list[Clip]:
 def _by_number(path: Path) -> tuple[int, str]:
     """9.png comes before 10.png."""
     return len(path.stem), path.stem
-
-
-def iou(predicted: np.ndarray, true: np.ndarray) -> float:
-    union = np.count_nonzero(predicted | true)
-    return np.count_nonzero(predicted & true) / union if union else 1.0
 
 
 def flicker(before: Masks, after: Masks) -> float:

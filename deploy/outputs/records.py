@@ -1,0 +1,36 @@
+"""Frames, objects and times as they are written."""
+
+from datetime import datetime, timezone
+from typing import Any
+
+from deploy.result import DetectedObject, Result
+from deploy.sources.base import Frame
+
+
+def clock_text(clock: float) -> str:
+    return datetime.fromtimestamp(clock, timezone.utc).isoformat(timespec="milliseconds")
+
+
+def clock_name(clock: float) -> str:
+    """For file names, which then sort by time and differ from run to run."""
+    return datetime.fromtimestamp(clock, timezone.utc).strftime("%Y%m%d-%H%M%S-%f")[:-3]
+
+
+def object_summary(found: DetectedObject) -> dict[str, Any]:
+    return {"box": found.box, "area": found.area, "score": round(found.score, 4)}
+
+
+def object_record(found: DetectedObject) -> dict[str, Any]:
+    return object_summary(found) | {"track": found.track, "outline": found.outline}
+
+
+def frame_record(frame: Frame, result: Result) -> dict[str, Any]:
+    return {
+        "source": frame.source.label,
+        "frame": frame.index,
+        "time": round(frame.time, 6),
+        **({} if frame.clock is None else {"clock": clock_text(frame.clock), "dropped": frame.dropped}),
+        "width": frame.image.shape[1],
+        "height": frame.image.shape[0],
+        "objects": list(map(object_record, result.objects)),
+    }

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calibration.frames import Arrays
+from deploy.metadata import MIN_AREA
 from deploy.result import PIXEL_THRESHOLD, iou, make_result
 
 MAX_DRIFT = 0.02
@@ -28,7 +29,7 @@ class Agreement:
         return f"{where} agree at IoU {self.iou:.3f}, and outputs drift by {self.drift:.3f}"
 
 
-def agreement(pairs: Iterable[tuple[Arrays, Arrays]], threshold: float) -> Agreement:
+def agreement(pairs: Iterable[tuple[Arrays, Arrays]], threshold: float, min_area: float = MIN_AREA) -> Agreement:
     """From both models' outputs for each frame.
 
     Empty masks would agree whatever the model. So frames with no object count only if all are like that, and then
@@ -37,7 +38,7 @@ def agreement(pairs: Iterable[tuple[Arrays, Arrays]], threshold: float) -> Agree
     masks, maps, drifts = [], [], []
     for pair in pairs:
         first, second = (outputs["probability"][0] for outputs in pair)
-        if any(make_result(outputs, first.shape, threshold).objects for outputs in pair):
+        if any(make_result(outputs, first.shape, threshold, min_area=min_area).objects for outputs in pair):
             masks.append(iou(first > PIXEL_THRESHOLD, second > PIXEL_THRESHOLD))
         maps.append(iou(first, second))
         drifts.append([np.abs(pair[0][name] - pair[1][name]).mean() for name in pair[1]])

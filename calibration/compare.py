@@ -34,7 +34,7 @@ def _compare(model: str, reference: str, backend: str, data: Path, frames: int, 
     if (actual.info.input_size, actual.info.outputs) != (expected.info.input_size, expected.info.outputs):
         raise CamosegError(f"{model}: has another input size or other outputs than {reference}")
     pairs = ((actual.infer(image), expected.infer(image)) for image in sample_images(sources, frames))
-    result = agreement(pairs, expected.threshold)
+    result = agreement(pairs, expected.threshold, expected.info.min_area)
     if not result.passes(min_iou):
         raise CamosegError(f"{model}: misses the gate of IoU {min_iou} and drift {MAX_DRIFT}: {result}")
     print(result)

@@ -70,7 +70,9 @@ def calibrate(
             return _run(open_session(quantised.model(layers).SerializeToString()), inputs)
 
         def measure(layers: Sequence[str]) -> Agreement:
-            result = agreement(zip(run(layers, held_out), expected, strict=True), source.info.threshold)
+            result = agreement(
+                zip(run(layers, held_out), expected, strict=True), source.info.threshold, source.info.min_area
+            )
             log.info("%d of %d layers in INT8: %s", len(layers), len(quantised.layers), result)
             return result
 

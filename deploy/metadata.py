@@ -7,10 +7,11 @@ from pathlib import Path
 
 from deploy.errors import CamosegError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 METADATA_KEY = "camoseg"
 INPUT_NAME = "pixels"  # 1 x size x size x 3, BGR uint8
 PROMPT_NAME = "prompt"  # 1, int32: a place in `prompts`. Only a model with several has this input.
+MIN_AREA = 0.0005  # of what the network sees: a quarter of one patch at 308 px, below which a blob is noise
 
 
 def plain_prompt(text: str) -> str:
@@ -31,6 +32,7 @@ class ModelInfo:
     precision: str = "fp32"
     prompts: tuple[str, ...] = ()
     fixation_labels: str | None = None
+    min_area: float = MIN_AREA
 
     @property
     def prompt(self) -> str | None:
@@ -61,6 +63,7 @@ class ModelInfo:
                     "fixation_labels": "blurred masks" if "fixation" in fields["outputs"] else None,
                 }
             fields.pop("prompt", None)
+            fields["min_area"] = float(fields["min_area"]) if version >= 3 else MIN_AREA
             for name, kind in (("input_size", int), ("threshold", float), ("outputs", tuple), ("prompts", tuple)):
                 fields[name] = kind(fields[name])
             return cls(**fields)

@@ -9,10 +9,10 @@ import cv2
 import numpy as np
 
 from deploy.attributes import ATTRIBUTES
+from deploy.metadata import MIN_AREA
 
 PIXEL_THRESHOLD = 0.5
-MIN_AREA_SHARE = 0.0005  # of what the network sees: a quarter of one patch, below which a blob is noise
-OUTLINE_ERROR = 0.001  # of its side: a third of one of the network's pixels
+OUTLINE_ERROR = 0.001  # of the side of what the network sees: a third of one of the network's pixels
 
 Box = tuple[int, int, int, int]
 
@@ -63,11 +63,13 @@ def make_result(
     threshold: float,
     box: Box | None = None,
     tile: int | None = None,
+    min_area: float = MIN_AREA,
 ) -> Result:
     """Report each region of likely pixels whose score reaches `threshold`.
 
     The score is the region's mean probability times the model's belief that the frame holds anything at all.
-    The outputs are for `box`, by default the whole frame, seen in tiles of that side.
+    The outputs are for `box`, by default the whole frame, seen in tiles of that side. `min_area` is a share of
+    what the network sees at once.
     """
     left, top, right, bottom = box = box or (0, 0, size_hw[1], size_hw[0])
     probability = _enlarged(outputs["probability"][0].clip(0, 1), box, size_hw)
@@ -82,7 +84,7 @@ def make_result(
         return result
 
     seen = math.prod(min(side, tile or side) for side in (right - left, bottom - top))
-    for (x0, y0, x1, y1), region, outline in _regions(probability > PIXEL_THRESHOLD, MIN_AREA_SHARE * seen):
+    for (x0, y0, x1, y1), region, outline in _regions(probability > PIXEL_THRESHOLD, min_area * seen):
         score = presence * cv2.mean(probability[y0:y1, x0:x1], region)[0]
         if score >= threshold:
             mask[y0:y1, x0:x1] |= region.view(bool)

@@ -44,8 +44,7 @@ class Segmenter:
         roi: Sequence[float] | None = None,
         tile: int | None = None,
     ) -> None:
-        if threshold is not None and not 0 <= threshold <= 1:
-            raise CamosegError(f"the threshold must be from 0 to 1, not {threshold}")
+        check_threshold(threshold)
         check_region_options(roi, tile)
         self.roi, self.tile = None if roi is None else tuple(roi), tile
         self._name = str(model)
@@ -89,7 +88,13 @@ class Segmenter:
 
     def finish(self, outputs: Outputs, size_hw: tuple[int, ...]) -> Result:
         """From what `infer` gave for a frame of that size."""
-        return make_result(outputs, size_hw, self.threshold, region_box(size_hw, self.roi), self.tile)
+        box = region_box(size_hw, self.roi)
+        return make_result(outputs, size_hw, self.threshold, box, self.tile, self.info.min_area)
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise CamosegError(f"the threshold must be from 0 to 1, not {threshold}")
 
 
 def as_bgr(frame: object) -> np.ndarray:

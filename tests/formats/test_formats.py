@@ -15,7 +15,7 @@ from model.inference import InferenceNetwork
 from tests.helpers import scene
 
 ROOT = Path(__file__).parent
-STORED = ["v1", "v2/acumen", "v2/lgsan"]
+STORED = ["v1", "v2/acumen", "v2/lgsan", "v3"]
 FRAME = scene() // 255 * np.array([0, 0, 120], np.uint8) + np.uint8(90)
 
 
@@ -49,3 +49,9 @@ def test_a_version_1_checkpoint_exports_in_todays_format():
     segmenter = Segmenter("again.onnx", "cpu")
     assert_as_stored(segmenter.infer(FRAME), "v1")
     assert (segmenter.info.prompt, segmenter.info.fixation_labels) == (None, "blurred masks")
+
+
+@pytest.mark.parametrize(("name", "min_area"), [("v1", 0.0005), ("v2/acumen", 0.0005), ("v3", 4 / 96**2)])
+def test_stored_files_keep_their_least_area(name, min_area):
+    assert Segmenter(ROOT / name / "model.onnx", "cpu").info.min_area == min_area
+    assert Checkpoint.load(ROOT / name).info.min_area == min_area

@@ -20,7 +20,6 @@ from deploy.images import write_image
 from deploy.outputs.video import VideoWriter
 from deploy.shipped import SAMPLE
 from deploy.sources.video import decode_video
-from model.data.dataset import labelled_photos
 
 
 def measure(
@@ -36,8 +35,11 @@ def measure(
     yardstick: bool,
 ) -> dict[str, Any]:
     """The report; docs/performance.md describes its keys. With no `video`, the sample is enlarged to `size_wh`."""
-    if photos := labelled_photos(data) if data else []:
-        from model.evaluation.evaluate import evaluate_model  # needs the train extra, which should show before the work
+    if data:  # these need the train extra, which should show before the work
+        from model.evaluation.photos import model_predictor, photos_to_score, score_photos
+        from model.evaluation.scores import summarise
+
+        photos = photos_to_score(data)
 
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
@@ -62,7 +64,9 @@ def measure(
             row = _row(variant.model, segmenter.backend, segmenter.network.precision, shared | times[variant])
             row |= time_whole_runs(variant.options, clip.absolute(), frames, photo, scratch)
             row |= {"description": segmenter.description}
-            rows.append(row | ({"accuracy": evaluate_model(segmenter, photos)} if photos else {}))
+            rows.append(
+                row | ({"accuracy": summarise(score_photos(model_predictor(segmenter), photos))} if data else {})
+            )
     peer_rows = [_row(peer.model, peer.backend, peer.precision, times[peer]) for peer in others]
     if yardstick:
         for row in rows + peer_rows:

@@ -14,9 +14,9 @@ from deploy.metadata import ModelInfo
 from deploy.preprocess import preprocess
 from deploy.sources.files import FileSource, file_sources
 from deploy.sources.video import count_packets, decode_video
+from model.data.folders import LABEL_FOLDERS
 
 Arrays = Mapping[str, np.ndarray]
-LABEL_FOLDERS = frozenset({"gt", "gt_object", "gt_edge", "gt_instance", "masks", "mask", "fix"})
 
 
 class Stored:

@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from deploy.result import DetectedObject, Result
     from deploy.segmenter import Segmenter
     from deploy.tracking.tracker import Tracker
+    from model.evaluation.evaluate import evaluate
+    from model.training.job import train
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "CamosegError",
     "DetectedObject",
@@ -22,8 +24,10 @@ __all__ = [
     "Tracker",
     "calibrate",
     "draw_overlay",
+    "evaluate",
     "explain",
     "run",
+    "train",
 ]
 
 # Imported on first use, so that the command line starts without numpy, OpenCV and onnxruntime.
@@ -35,8 +39,10 @@ _HOMES = {
     "Tracker": "deploy.tracking.tracker",
     "calibrate": "calibration.int8",
     "draw_overlay": "deploy.outputs.overlay",
+    "evaluate": "model.evaluation.evaluate",
     "explain": "deploy.explain.photos",
     "run": "deploy.pipeline",
+    "train": "model.training.job",
 }
 
 

@@ -13,7 +13,10 @@ from deploy.passwords import without_passwords
 from deploy.tracking import SMOOTH
 
 log = logging.getLogger("camoseg")
-TRAIN_EXTRA = {"torch", "torchvision", "timm", "accelerate", "open_clip", "py_sod_metrics", "onnxscript", "pydantic"}
+TRAIN_EXTRA = {
+    *("torch", "torchvision", "timm", "accelerate", "open_clip", "onnxscript", "pydantic", "filelock"),
+    *("py_sod_metrics", "pycocotools", "yaml", "scipy", "matplotlib"),
+}
 
 
 class Parser(argparse.ArgumentParser):
@@ -45,10 +48,19 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"{text} is not numbers with commas between them") from None
 
 
+def _names(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
 def positive_int(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
     return int(text)
+
+
+def add_foreground_option(parser: argparse._ActionsContainer) -> None:
+    words = "what marks the object, if not every label: mask values such as 1,2 or '#800000', or class names"
+    parser.add_argument("--foreground", metavar="A,B", type=_names, default=(), help=words)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

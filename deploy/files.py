@@ -7,6 +7,8 @@ from pathlib import Path
 
 from deploy.errors import CamosegError, first_line
 
+SCRATCH_PATTERN = ".????????????.part"
+
 
 def require_file(path: Path) -> Path:
     """`path`, if it is a file with something in it."""
@@ -23,7 +25,7 @@ def read_text(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise CamosegError(f"{path}: not UTF-8 text") from error
+        raise CamosegError(f"{path}: not UTF-8 text; save it as UTF-8") from error
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
+from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin, TiffImagePlugin, WebPImagePlugin
 
 from deploy.errors import CamosegError
 from deploy.files import require_file, write_atomically
@@ -29,16 +29,26 @@ def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
 
 
-def _check_header(path: Path, data: bytes) -> None:
+def open_header(data: bytes) -> Image.Image | None:
+    """Pillow's view of an image file, with no pixel decoded yet."""
     for reader in HEADER_READERS:
-        with suppress(SyntaxError, OSError, ValueError), reader(io.BytesIO(data)) as image:
-            if image.width * image.height > MAX_MEGAPIXELS * 1e6:
-                raise CamosegError(f"{path}: too large; the limit is {MAX_MEGAPIXELS} megapixels")
-            try:
-                image.verify()  # a PNG's checksums; libpng would print a message of its own
-            except (SyntaxError, OSError) as error:
-                raise CamosegError(f"{path}: the image is damaged or cut off") from error
-            return
+        with suppress(SyntaxError, OSError, ValueError):
+            return reader(io.BytesIO(data))
+    return None
+
+
+def check_megapixels(path: Path, width: int, height: int) -> None:
+    if width * height > MAX_MEGAPIXELS * 1e6:
+        raise CamosegError(f"{path}: too large; the limit is {MAX_MEGAPIXELS} megapixels")
+
+
+def _check_header(path: Path, data: bytes) -> None:
+    if image := open_header(data):
+        check_megapixels(path, *image.size)
+        try:
+            image.verify()  # a PNG's checksums; libpng would print a message of its own
+        except (SyntaxError, OSError, ValueError) as error:
+            raise CamosegError(f"{path}: the image is damaged or cut off") from error
 
 
 def read_image(path: Path, mode: int = cv2.IMREAD_COLOR) -> np.ndarray:

@@ -61,7 +61,7 @@ def ship(run: Path, val: Path, empty_val: Path) -> None:
     info = replace(checkpoint.info, training_data=f"{checkpoint.info.training_data} {SOURCES}", terms=TERMS)
     network = InferenceNetwork(checkpoint.network, info.outputs).eval()
     for name, size in SIZES.items():
-        scores = validate(network, photos, size)
+        scores = validate(network, photos, replace(info, input_size=size))
         log.info("%s: %s", name, ", ".join(f"{key} {value:.4f}" for key, value in scores.items()))
         checkpoint.info = replace(info, input_size=size, threshold=scores["threshold"])
         if name == "default":

@@ -1,36 +1,40 @@
-"""Train a model from a recipe. The same command resumes a run that was stopped."""
+"""Fine-tune on your own photos, or train a model from a recipe. The same command resumes a run that was stopped."""
 
 import argparse
-import shlex
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 
-from deploy.command import Parser, execute, log, positive_int
+from deploy.command import Parser, add_foreground_option, execute, positive_int
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="camoseg train", description=__doc__)
-    recipes = "edge (the default), acumen, acumen-b16, lgsan, lgsan-b16, or a TOML file"
+    recipes = "finetune, for your own photos; edge (the default), acumen, acumen-b16, lgsan, lgsan-b16; or a TOML file"
     parser.add_argument("--recipe", metavar="NAME", default="edge", help=recipes)
-    parser.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], help="change a recipe's setting")
-    parser.add_argument("--data", metavar="DIR", type=Path, required=True, help="photos in Imgs/, masks in GT/")
-    parser.add_argument("--output", metavar="RUN", type=Path, required=True, help="the run's folder")
-    parser.add_argument("--empty", metavar="DIR", type=Path, help="photos that hold no object, to train on")
-    parser.add_argument("--val", metavar="DIR", type=Path, help="held-out photos and masks, scored every epoch")
-    parser.add_argument("--empty-val", metavar="DIR", type=Path, help="held-out empty photos, to choose the threshold")
-    parser.add_argument("--epochs", metavar="N", type=positive_int, help="stretch or shrink the recipe's schedule")
-    parser.add_argument("--max-steps", metavar="N", type=positive_int, help="stop early; the run can be resumed")
+    parser.add_argument("--output", metavar="RUN", required=True, help="the run's folder")
+
+    data = parser.add_argument_group("data")
+    data.add_argument("--data", metavar="DIR", required=True, help="photos with masks, or COCO, YOLO or LabelMe labels")
+    data.add_argument("--empty", metavar="DIR", help="photos that hold no object, to train on")
+    data.add_argument("--val", metavar="DIR", help="held-out labelled photos; finetune sets some aside without it")
+    data.add_argument("--empty-val", metavar="DIR", help="held-out photos that hold no object")
+    add_foreground_option(data)
+    data.add_argument("--skip-bad", action="store_true", help="go on without the photos that have a problem")
+
+    changes = parser.add_argument_group("changes to the recipe")
+    changes.add_argument("--model", metavar="M", help="start from default, a run or a checkpoint")
+    changes.add_argument("--size", metavar="N", type=positive_int, help="the model's input side")
+    changes.add_argument("--steps", metavar="N", type=positive_int, help="the schedule's length in steps")
+    changes.add_argument("--epochs", metavar="N", type=positive_int, help="its length in passes over the photos")
+    changes.add_argument("--max-steps", metavar="N", type=positive_int, help="stop early; the run can be resumed")
+    changes.add_argument("--set", metavar="KEY=VALUE", action="append", default=[], dest="changes", help="any setting")
     return execute(parser, _train, argv)
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    from model.training.recipe import load_recipe
-    from model.training.trainer import train
+    from model.training.job import train
 
-    options = vars(arguments)
-    checkpoint = train(load_recipe(options.pop("recipe"), options.pop("set")), **options)
-    log.info("wrote %s; next: camoseg export %s --output model.onnx", checkpoint, shlex.quote(str(arguments.output)))
+    train(**vars(arguments))
 
 
 if __name__ == "__main__":

@@ -107,6 +107,7 @@ def data(tmp_path_factory):
     helpers.write_data_set(root / "train")
     helpers.write_data_set(root / "val", count=3, seed=1)
     helpers.write_empty_scenes(root / "empty")
+    helpers.write_empty_scenes(root / "empty-val", seed=1)
     return root
 
 
@@ -121,7 +122,7 @@ def trained_run(tmp_path_factory, data, tiny_recipe):
         "--val",
         data / "val",
         "--empty-val",
-        data / "empty",
+        data / "empty-val",
     ]
     assert main(list(map(str, ["train", "--recipe", tiny_recipe, "--output", run, *folders]))) == 0
     return run

@@ -33,7 +33,7 @@ def _has_gpu():
 HAS_GPU = _has_gpu()
 
 
-def write_brightness_model(path, threshold=0.5):
+def write_brightness_model(path, threshold=0.5, **more):
     """A model for which bright pixels are the object, so that every output's geometry can be checked."""
     model = onnx.parser.parse_model("""
         <ir_version: 9, opset_import: ["" : 20]>
@@ -44,7 +44,7 @@ def write_brightness_model(path, threshold=0.5):
             grey = ReduceMean<keepdims = 0>(values, axes)
             probability = Div(grey, full)
         }""")
-    onnx.helper.set_model_props(model, ModelInfo("test", 64, ("probability",), threshold, "", "").to_metadata())
+    onnx.helper.set_model_props(model, ModelInfo("test", 64, ("probability",), threshold, "", "", **more).to_metadata())
     onnx.save(model, path)
     return path
 
@@ -143,9 +143,10 @@ def write_data_set(root, count=8, seed=0, labels=True):
     return root
 
 
-def write_empty_scenes(folder, count=4):
+def write_empty_scenes(folder, count=4, seed=0):
     for index in range(count):
-        save_image(folder / f"e{index}.jpg", np.random.default_rng(index).integers(60, 160, (80, 96, 3), np.uint8))
+        noise = np.random.default_rng(index + 100 * seed).integers(60, 160, (80, 96, 3), np.uint8)
+        save_image(folder / f"e{index}.jpg", noise)
     return folder
 
 

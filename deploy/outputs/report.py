@@ -1,7 +1,5 @@
 """A run on files as a CSV and as a page, with a picture of each file's best frame."""
 
-import csv
-import io
 import os
 from collections.abc import Mapping, Sequence
 from html import escape
@@ -14,6 +12,7 @@ from deploy.images import shrink, write_image
 from deploy.outputs.journal import Row
 from deploy.outputs.overlay import draw_outlines
 from deploy.outputs.sinks import Sink
+from deploy.outputs.table import write_table
 from deploy.result import DetectedObject, Result
 from deploy.sources.base import End, Frame
 
@@ -45,14 +44,8 @@ class ReportSink(Sink):
 
     def close(self) -> None:
         if self.rows:
-            # The byte-order mark tells Excel that it is UTF-8. A file's name may not be.
-            write_atomically(self.folder / CSV_NAME, self._csv().encode("utf-8-sig", "backslashreplace"))
+            write_table(self.folder / CSV_NAME, COLUMNS, map(vars, self.rows))
             write_atomically(self.folder / PAGE_NAME, self._page().encode("utf-8", "backslashreplace"))
-
-    def _csv(self) -> str:
-        text = io.StringIO()
-        csv.writer(text).writerows([COLUMNS, *([_cell(getattr(row, key)) for key in COLUMNS] for row in self.rows)])
-        return text.getvalue()
 
     def _link(self, row: Row, content: str) -> str:
         target, here = self.links[row.name].resolve(), self.folder.resolve()
@@ -86,10 +79,3 @@ class ReportSink(Sink):
 
 def _url(path: str) -> str:
     return quote(os.fsencode(path))
-
-
-def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return "'" + value
-    return round(value, 4) if isinstance(value, float) else value

@@ -39,6 +39,17 @@ def random_view(image: np.ndarray, mask: np.ndarray, size: int, rng: np.random.G
     return image, mask
 
 
+def random_window(image: np.ndarray, mask: np.ndarray, side: int, rng: np.random.Generator) -> Pair:
+    """A square of a view. Most lie over an object, which may be too small for a blind draw to meet."""
+    rows, columns = np.nonzero(mask if mask.ndim == 2 else mask[..., 0])
+    top, left = rng.integers(len(mask) - side + 1, size=2)
+    if len(rows) and rng.random() < 0.6:
+        place = rng.integers(len(rows))
+        top, left = np.clip((rows[place], columns[place]) - rng.integers(side, size=2), 0, len(mask) - side)
+    window = np.s_[top : top + side, left : left + side]
+    return image[window].copy(), mask[window].copy()
+
+
 def random_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Another exposure, colour, focus and compression."""
     rgb = torch.from_numpy(cv2.cvtColor(image, cv2.COLOR_BGR2RGB)).permute(2, 0, 1)

@@ -1,128 +1,106 @@
-"""Finding a data set's photos and labels. Files are paired by name; pixels are read only when asked for."""
+"""Finding a data set's photos and labels, in whichever layout it has. See docs/data.md."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-import cv2
-import numpy as np
-
-from deploy.attributes import ATTRIBUTES
 from deploy.errors import CamosegError
 from deploy.files import read_text
-from deploy.images import is_image, read_image
-from model.data.prompts import GENERIC_PROMPT, read_classes
+from model.data.attribute_file import read_attributes
+from model.data.folders import EMPTY_FOLDERS, entries, files_below, images_in, split_named, subfolders
+from model.data.pairing import names_in, pair
+from model.data.photo import Photo
+from model.data.prompts import read_classes
+from model.data.readers.coco import read_coco
+from model.data.readers.labelme import read_labelme
+from model.data.readers.listing import Listing
+from model.data.readers.mask_folders import read_mask_folders
+from model.data.readers.yolo import read_yolo
+
+READERS = (read_mask_folders, read_coco, read_labelme, read_yolo)
+DEPTH = 2  # of folders between the root and a layout, such as train/clip-1/
 
 
-@dataclass(frozen=True)
-class Photo:
-    """One photo and its labels. A photo with no mask file is an empty scene."""
-
-    image_path: Path
-    mask_path: Path | None = None
-    attributes: tuple[float, ...] | None = None
-    description: str | None = None
-    fixation_path: Path | None = None
-    class_name: str | None = None
-
-    def read(self) -> tuple[np.ndarray, np.ndarray]:
-        """The BGR image, and its mask as uint8 with the object at 255."""
-        image = read_image(self.image_path)
-        if self.mask_path is None:
-            return image, np.zeros(image.shape[:2], np.uint8)
-        mask = read_mask(self.mask_path)
-        if mask.shape != image.shape[:2]:
-            raise CamosegError(f"{self.mask_path}: the mask is {_size(mask)} but its photo is {_size(image)}")
-        return image, mask
-
-    def read_fixation(self, size_hw: tuple[int, ...]) -> np.ndarray:
-        """The fixation map as uint8 at `size_hw`, with its peak at 255. All zero if there is none."""
-        if self.fixation_path is None:
-            return np.zeros(size_hw, np.uint8)
-        stored = read_image(self.fixation_path, cv2.IMREAD_GRAYSCALE | cv2.IMREAD_ANYDEPTH)
-        fixation = cv2.resize(stored.astype(np.float32), size_hw[::-1], interpolation=cv2.INTER_AREA)
-        return cv2.convertScaleAbs(fixation, alpha=255 / (float(fixation.max()) or 1))
-
-    @property
-    def prompt(self) -> str:
-        return self.class_name or GENERIC_PROMPT
-
-
-def _size(image: np.ndarray) -> str:
-    return f"{image.shape[1]}x{image.shape[0]}"
-
-
-def read_mask(path: Path) -> np.ndarray:
-    """A uint8 mask with the object at 255. One that is too dark to threshold must have a single label, such as 1."""
-    mask = read_image(path, cv2.IMREAD_UNCHANGED)
-    if mask.ndim == 3:
-        has_cutout = mask.shape[2] == 4 and np.ptp(mask[..., 3]) > 0
-        mask = mask[..., 3] if has_cutout else mask[..., :3].max(axis=2)
-    mask = cv2.convertScaleAbs(mask, alpha=1 / 257 if mask.max() > 255 else 1)
-    if 0 < mask.max() <= 128:
-        if len(np.unique(mask[mask > 0])) > 1:
-            raise CamosegError(f"{path}: cannot tell which value marks the object; save it white on black")
-        return (mask > 0).astype(np.uint8) * 255
-    return mask
-
-
-def images_in(folder: Path) -> list[Path]:
-    if not folder.is_dir():
-        raise CamosegError(f"{folder}: no such folder")
-    paths = sorted(path for path in folder.iterdir() if is_image(path) and not path.name.startswith("."))
-    if not paths:
-        raise CamosegError(f"{folder}: holds no images")
-    return paths
-
-
-def images_by_name(folder: Path) -> dict[str, Path]:
-    named: dict[str, Path] = {}
-    for path in images_in(folder):
-        if named.setdefault(path.stem, path) != path:
-            raise CamosegError(f"{path}: shares its name with {named[path.stem].name}, so they cannot be paired")
-    return named
-
-
-def _read_text(path: Path) -> str | None:
-    return read_text(path).strip() or None if path.is_file() else None
-
-
-def _read_attributes(path: Path) -> tuple[float, ...] | None:
-    text = _read_text(path)
-    if text is None:
-        return None
-    try:
-        shares = tuple(map(float, text.split()))
-    except ValueError:
-        shares = ()
-    if len(shares) != len(ATTRIBUTES) or min(shares) < 0 or not abs(sum(shares) - 1) < 0.1:
-        raise CamosegError(f"{path}: expected {len(ATTRIBUTES)} shares that sum to 1, one a line, such as 0.25")
-    return shares
-
-
-def labelled_photos(root: Path, *, classes: bool = False) -> list[Photo]:
-    """The pairs in `root/Imgs` and `root/GT`, with whichever labels `Desc/` and `Fix/` hold, and `classes` if asked."""
-    if not root.is_dir():
-        raise CamosegError(f"{root}: no such folder")
-    if not (root / "Imgs").is_dir() or not (root / "GT").is_dir():
-        raise CamosegError(f"{root}: expected photos in Imgs/ and masks in GT/; empty scenes go to --empty")
-    images, masks = images_by_name(root / "Imgs"), images_by_name(root / "GT")
-    if unpaired := sorted(images.keys() - masks.keys()):
-        raise CamosegError(f"{images[unpaired[0]]}: has no mask in {root / 'GT'} ({len(unpaired)} missing in all)")
-    fixations = images_by_name(root / "Fix") if any(map(is_image, (root / "Fix").glob("[!.]*"))) else {}
-    class_names = read_classes(root / "classes.csv", images) if classes else {}
-    return [
-        Photo(
-            path,
-            masks[name],
-            _read_attributes(root / "Desc" / "attribute_contribution" / f"{name}.txt"),
-            _read_text(root / "Desc" / "overall_description" / f"{name}.txt"),
-            fixations.get(name),
-            class_names.get(name),
+def list_photos(root: Path, foreground: Sequence[str] = (), *, classes: bool = False) -> Listing:
+    """Every photo below `root`, and what is wrong with the rest. `classes` also reads `classes.csv`."""
+    listing = Listing(root, tuple(foreground))
+    _read_folder(root, listing, classes, DEPTH)
+    if not listing.formats:
+        raise CamosegError(
+            f"{root}: holds no labelled photos; expected folders such as images/ and masks/, or COCO, YOLO or LabelMe "
+            "labels; empty scenes go to --empty"
         )
-        for name, path in images.items()
-    ]
+    if not listing.photos and not listing.problems:
+        raise CamosegError(f"{root}: none of its labels has a photo of the same name")
+    if listing.classes and "masks" not in listing.formats:
+        if unknown := [name for name in foreground if name not in listing.classes]:
+            raise CamosegError(f"{root}: has no class {unknown[0]!r}, only {', '.join(sorted(listing.classes))}")
+        if not foreground and len(listing.classes) > 1:
+            names = ", ".join(sorted(listing.classes))
+            listing.notes.append(f"{root}: the classes {names} all count as the object; --foreground picks some")
+    return listing
 
 
-def empty_scenes(folder: Path) -> list[Photo]:
+def labelled_photos(root: Path, foreground: Sequence[str] = (), *, classes: bool = False) -> list[Photo]:
+    """The same photos, if there is no problem."""
+    return list_photos(root, foreground, classes=classes).checked()
+
+
+def first_split(photos: Sequence[Photo], order: Sequence[str | None]) -> list[Photo]:
+    """The first split in `order` that has labels. None stands for the photos that are in no split."""
+    labelled = {photo.split for photo in photos if photo.label}
+    split = next((split for split in order if split in labelled), None)
+    return [photo for photo in photos if photo.split == split]
+
+
+def each_once(photos: Sequence[Photo]) -> list[Photo]:
+    """A folder of empty scenes may be both found in a data set and named by the user."""
+    return list({photo.image_path.absolute(): photo for photo in photos}.values())
+
+
+def empty_scenes(folder: Path, split: str | None = None) -> list[Photo]:
     """A plain folder of photos that hold no object."""
-    return [Photo(path) for path in images_in(folder)]
+    names = names_in(folder, images_in(folder))
+    return [Photo(name, path, split=split or split_named(name.split("/")[:-1])) for path, name in names.items()]
+
+
+def _read_folder(folder: Path, listing: Listing, classes: bool, depth: int) -> None:
+    before, empty = len(listing.photos), subfolders(folder, EMPTY_FOLDERS)
+    if any(reader(folder, listing) for reader in READERS):
+        listing.photos[before:] = _with_extras(folder, listing.photos[before:], listing, classes)
+        known = {photo.image_path for photo in listing.photos[before:]}
+        others = [path for path in entries(folder) if path.is_dir() and split_named([path.name])]
+        others = [path for path in others if known.isdisjoint(files_below(path))]
+    else:
+        others = [path for path in entries(folder) if path.is_dir() and path not in empty]
+    for other in others if depth else []:
+        counts = len(listing.photos), len(listing.problems)
+        _read_folder(other, listing, classes, depth - 1)
+        if counts == (len(listing.photos), len(listing.problems)) and files_below(other):
+            listing.notes.append(f"{other}: holds no labelled photos; left out")
+    for path in (path for scenes in empty for path in files_below(scenes)):
+        listing.add(path, None)
+
+
+def _with_extras(folder: Path, photos: list[Photo], listing: Listing, classes: bool) -> list[Photo]:
+    """With whichever labels `Desc/` and `Fix/` hold, as in COD-TAX."""
+    stems = {photo.image_path: photo.image_path.stem for photo in photos}
+    fixations = pair(stems, names_in(folder / "Fix", files_below(folder / "Fix"))).paired
+    class_names = read_classes(folder / "classes.csv", set(stems.values())) if classes else {}
+    completed = []
+    for photo in photos:
+        stem = photo.image_path.stem
+        shares, words = (
+            folder / "Desc" / kind / f"{stem}.txt" for kind in ("attribute_contribution", "overall_description")
+        )
+        with listing.reading(shares, "a text file"):
+            completed.append(
+                replace(
+                    photo,
+                    attributes=read_attributes(shares) if shares.is_file() else None,
+                    description=read_text(words).strip() or None if words.is_file() else None,
+                    fixation_path=fixations.get(photo.image_path),
+                    class_name=class_names.get(stem),
+                )
+            )
+    return completed

@@ -44,12 +44,14 @@ def read_classes(path: Path, names: Collection[str]) -> dict[str, str]:
         raise CamosegError(f"{path}: not a CSV file: {error}") from error
     listed: dict[str, str] = {}
     columns = [0, 1]
+    numbered = {name.lstrip("0") or "0": name for name in names if name.isdigit()}  # a spreadsheet makes 007 a 7
     for number, row in enumerate(rows, start=1):
         if {"image", "class"} <= set(header := list(map(str.lower, row))):
             columns = [header.index("image"), header.index("class")]
         elif len(row) > max(columns):
             name, found = row[columns[0]], plain_prompt(row[columns[1]])
             name = name if name in names else PureWindowsPath(name).stem
+            name = name if name in names else numbered.get(name, name)
             if name in names and found and listed.setdefault(name, found) != found:
                 raise CamosegError(f"{path}: row {number} gives {name} a second class")
     if not listed:

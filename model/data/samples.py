@@ -1,5 +1,6 @@
 """The stream of training samples. Each follows from the seed and its place, so a resumed run sees the same ones."""
 
+import bisect
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +14,8 @@ from pydantic import Field, NonNegativeFloat
 from torch.utils.data import Dataset
 
 from deploy.attributes import ATTRIBUTES
-from model.data.augment import Pair, object_free_crop, paste_object, random_look, random_view
-from model.data.dataset import Photo
+from model.data.augment import Pair, object_free_crop, paste_object, random_look, random_view, random_window
+from model.data.photo import Photo
 from model.data.prompts import GENERIC_PROMPT
 
 
@@ -37,18 +38,34 @@ def _shuffled(length: int, *seed: int) -> np.ndarray:
 
 
 class Samples(Dataset[dict[str, Any]]):
-    """Item `i` is the `i`th sample of the whole run; `sizes` gives each epoch's input size."""
+    """Item `i` is the `i`th sample of the whole run. `sizes` gives each round's input size.
+
+    A round is an epoch, or else an equal part of `steps`. With `view`, a sample is a window of a photo at that size.
+    """
 
     def __init__(
-        self, photos: Sequence[Photo], empty: Sequence[Photo], mix: Mix, sizes: Sequence[int], batch: int, seed: int
+        self,
+        photos: Sequence[Photo],
+        empty: Sequence[Photo],
+        mix: Mix,
+        sizes: Sequence[int],
+        batch: int,
+        seed: int,
+        steps: int | None = None,
+        view: int | None = None,
     ) -> None:
         self.photos, self.empty, self.sizes, self.seed, self.mix = photos, empty, sizes, seed, mix
         shares = {"photo": 1.0, "crop": mix.crops} | ({"empty": mix.empty, "paste": mix.pastes} if empty else {})
         self.kinds = [kind for kind, share in shares.items() for _ in range(round(share * len(photos)))]
+        if empty and mix.empty and "empty" not in self.kinds:
+            self.kinds.append("empty")
         self.per_epoch = math.ceil(len(self.kinds) / batch) * batch  # whole batches, so each has one size
+        self.batch, self.view = batch, view
+        self.steps = steps or self.per_epoch // batch * len(sizes)
+        self.round_ends = [self.steps * (place + 1) // len(sizes) for place in range(len(sizes))]
 
     def __len__(self) -> int:
-        return self.per_epoch * len(self.sizes)
+        return self.steps * self.batch
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         epoch, place = divmod(index, self.per_epoch)
@@ -56,11 +73,15 @@ class Samples(Dataset[dict[str, Any]]):
         rng = np.random.default_rng((self.seed, epoch, place))
         kind = self.kinds[slot]
         photo = self.photos[slot if kind == "photo" else int(rng.integers(len(self.photos)))]
-        image, maps = self._view(kind, photo, self.sizes[epoch], rng)
+        size = self.sizes[bisect.bisect(self.round_ends, index // self.batch)]
+        image, maps = self._view(kind, photo, self.view or size, rng)
+        if self.view:
+            image, maps = random_window(image, maps, size, rng)
         mask, fixation = cv2.split(maps) if maps.ndim == 3 else (maps, np.zeros_like(maps))
         described = kind == "photo" and bool(mask.any())
         attributes = photo.attributes if described else None
         return {
+            "name": "an empty scene" if kind == "empty" else photo.name,
             "pixels": torch.from_numpy(random_look(image, rng)),
             "mask": torch.from_numpy(mask)[None] / 255,
             "fixation": torch.from_numpy(fixation)[None] / 255,  # all zero: no label

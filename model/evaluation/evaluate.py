@@ -1,85 +1,79 @@
-"""Scoring a model, or a folder of predictions, on a data set."""
+"""Scoring a model, or saved predictions, on photos or videos."""
 
-import random
-from collections.abc import Generator, Iterable, Sequence
-from contextlib import closing
+import json as jsonlib
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-import cv2
-import numpy as np
-from tqdm import tqdm
-
+from deploy.command import model_paths
 from deploy.errors import CamosegError
-from deploy.images import read_image
-from deploy.prefetch import Prefetch
+from deploy.files import InputGuard, write_atomically
+from deploy.outputs.table import write_table
 from deploy.result import PIXEL_THRESHOLD
-from deploy.segmenter import Segmenter
-from model.data.dataset import Photo, images_by_name, read_mask
-from model.evaluation.metrics import attribute_mse, mean_of, paper_metrics, to_grey
+from deploy.segmenter import Segmenter, check_threshold
+from deploy.tracking import SMOOTH
+from model.evaluation.photos import find_predictions, model_predictor, photos_to_score, saved_predictor, score_photos
+from model.evaluation.report import write_page
+from model.evaluation.scores import COLUMNS, PAPER_KEYS, summarise
+from model.evaluation.video import evaluate_clips, labelled_clips
 
-# The true mask (None for an empty scene), the prediction as uint8, and whether an object was reported.
-Prediction = tuple[np.ndarray | None, np.ndarray, bool]
-
-
-def class_prompts(photos: Sequence[Photo], classes: str) -> list[str | None]:
-    """Each photo's class, or a seeded draw from the data set's other classes. None for an empty scene."""
-    names = [photo.class_name for photo in photos]
-    if unnamed := [photo.image_path for photo in photos if photo.mask_path and not photo.class_name]:
-        raise CamosegError(f"{unnamed[0]}: has no class in classes.csv ({len(unnamed)} missing in all)")
-    if classes == "true":
-        return names
-    known = sorted(set(filter(None, names)))
-    if len(known) == 1:
-        raise CamosegError(f"classes.csv has only the class {known[0]}, so there is no wrong one to draw")
-    draw = random.Random(0)
-    return [name and draw.choice([other for other in known if other != name]) for name in names]
+PathLike = str | Path | None
 
 
-def evaluate_model(segmenter: Segmenter, photos: Sequence[Photo], classes: str | None = None) -> dict[str, float]:
-    """With `classes` "true" or "wrong", each photo's prompt is its class or another; else it is the segmenter's."""
-    prompts = class_prompts(photos, classes) if classes else [None] * len(photos)
-    for prompt in sorted(filter(None, set(prompts))):
-        segmenter.prompt_index(prompt)  # one that the model lacks stops the run now
-    attribute_errors: list[float] = []
+def evaluate(
+    data: PathLike = None,
+    *,
+    empty: PathLike = None,
+    masks: PathLike = None,
+    predictions: PathLike = None,
+    foreground: Sequence[str | int] = (),
+    classes: str | None = None,
+    smooth: bool = SMOOTH,
+    json: PathLike = None,
+    csv: PathLike = None,
+    html: PathLike = None,
+    **model: Any,
+) -> dict[str, Any]:
+    """The scores, as in the JSON file. The arguments are `camoseg eval`'s; `model` takes those of `Segmenter`."""
+    data, empty, masks, predictions, json, csv, html = (
+        Path(path) if path else None for path in (data, empty, masks, predictions, json, csv, html)
+    )
+    values = tuple(map(str, foreground))
 
-    def predictions() -> Generator[Prediction, None, None]:
-        for photo, prompt in zip(photos, prompts, strict=True):
-            image, mask = photo.read()
-            result = segmenter(image, prompt)
-            if photo.attributes and result.attributes:
-                attribute_errors.append(attribute_mse(result.attributes, photo.attributes))
-            yield mask, to_grey(result.probability), bool(result.objects)
+    def check_outputs(inputs: list[Path]) -> None:
+        InputGuard([*inputs, *model_paths(model)]).check_all(Path(path) for path in (json, csv, html) if path)
 
-    with closing(Prefetch(predictions(), depth=4)) as ahead:
-        scores = _score(ahead, len(photos))
-    return scores | ({"attribute_mse": float(np.mean(attribute_errors))} if attribute_errors else {})
-
-
-def evaluate_predictions(folder: Path, photos: Sequence[Photo]) -> dict[str, float]:
-    """Grey pictures named as the photos are. One reports an object if any pixel is above half."""
-    paths = images_by_name(folder)
-    if missing := [photo.image_path.stem for photo in photos if photo.image_path.stem not in paths]:
-        raise CamosegError(f"{folder}: has no prediction for {missing[0]} ({len(missing)} missing in all)")
-
-    def predictions() -> Generator[Prediction, None, None]:
-        for photo in photos:
-            grey = read_image(paths[photo.image_path.stem], cv2.IMREAD_GRAYSCALE)
-            yield read_mask(photo.mask_path) if photo.mask_path else None, grey, grey.max() > 255 * PIXEL_THRESHOLD
-
-    return _score(predictions(), len(photos))
-
-
-def _score(predictions: Iterable[Prediction], count: int) -> dict[str, float]:
-    """The papers' metrics and the detection rate on photos with an object; the false-alarm rate on the others."""
-    rows, alarms = [], []
-    for mask, prediction, reported in tqdm(predictions, total=count, unit="image", disable=None, leave=False):
-        if mask is not None and mask.any():
-            rows.append(paper_metrics(prediction, mask) | {"detection_rate": float(reported)})
+    if data and (clips := labelled_clips(data, masks)):
+        others = {"empty": empty, "predictions": predictions, "classes": classes, "csv": csv, "html": html}
+        if given := [name for name, value in others.items() if value]:
+            raise CamosegError(f"--{given[0]} is for photos, and {data} is video")
+        check_outputs([path for video, truths in clips for path in (video, *truths)])
+        scores = evaluate_clips(Segmenter(**model), clips, smooth, values)
+    else:
+        if predictions and (
+            given := [name for name in ("model", "prompt") if model.get(name)] + ["classes"] * bool(classes)
+        ):
+            raise CamosegError(f"give --{given[0]} or --predictions, not both")
+        if not (photos := photos_to_score(data, empty, values, classes=bool(classes))):
+            raise CamosegError("give --data, --empty or both")
+        saved = find_predictions(predictions, photos) if predictions else {}
+        tables = [data / "classes.csv", data / "data.yaml"] if data else []
+        check_outputs([*(path for photo in photos for path in photo.paths), *saved.values(), *tables])
+        if predictions:
+            check_threshold(threshold := model.get("threshold", PIXEL_THRESHOLD))
+            predict, subject = saved_predictor(saved, threshold), str(predictions)
         else:
-            alarms.append(reported)
-    scores: dict[str, float] = {}
-    if rows:
-        scores |= {"images": len(rows)} | mean_of(rows)
-    if alarms:
-        scores |= {"empty_images": len(alarms), "false_alarm_rate": float(np.mean(alarms))}
+            segmenter = Segmenter(**model)
+            predict, threshold = model_predictor(segmenter, photos, classes), segmenter.threshold
+            subject = str(model.get("model", "default"))
+        rows = score_photos(predict, photos)
+        summary = summarise(rows)
+        scores = {key: summary[key] for key in ("images", *PAPER_KEYS) if key in summary}
+        scores |= {"threshold": float(threshold)} | summary
+        if csv:
+            write_table(csv, COLUMNS, rows)
+        if html:
+            write_page(html, f"{subject} on {data or empty}", scores, list(zip(photos, rows, strict=True)), predict)
+    if json:
+        write_atomically(json, (jsonlib.dumps(scores, indent=2) + "\n").encode())
     return scores

@@ -1,24 +1,56 @@
 """Choosing the score from which an object is reported."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
+
+from deploy.result import Result
 
 DEFAULT_THRESHOLD = 0.5
 SCORE_BLUR = 0.05
 
 
-def choose_threshold(object_scores: Sequence[float], empty_scores: Sequence[float]) -> float:
-    """The threshold with the least share of photos missed plus share of empty scenes flagged.
+@dataclass(frozen=True)
+class Candidates:
+    """Every region that a model would report in one photo at the lowest threshold. Areas are in pixels."""
 
-    Each score is a photo's best object's, or 0. Scores are blurred by about as much as they move between precisions,
-    so that one photo of a small set cannot put the threshold right beside its own score.
+    scores: np.ndarray
+    areas: np.ndarray
+    overlaps: np.ndarray  # with the true mask
+    true_area: int
+
+    @classmethod
+    def of(cls, result: Result, truth: np.ndarray) -> "Candidates":
+        count, labels = cv2.connectedComponents(result.mask.view(np.uint8))
+        overlaps = np.bincount(labels[truth], minlength=count)
+        rows = [(found.score, found.area, overlaps[labels[found.outline[0][::-1]]]) for found in result.objects]
+        scores, areas, own_overlaps = np.reshape(rows, (-1, 3)).T
+        return cls(scores, areas, own_overlaps, int(np.count_nonzero(truth)))
+
+    @property
+    def best_score(self) -> float:
+        return float(self.scores.max(initial=0))
+
+    def dice(self, reported: np.ndarray) -> np.ndarray:
+        """`reported` has a flag for each region on its last axis."""
+        return 2 * (reported @ self.overlaps) / (reported @ self.areas + self.true_area)
+
+
+def choose_threshold(photos: Sequence[Candidates]) -> float:
+    """The threshold with the best mean Dice, less the share of empty scenes flagged.
+
+    Scores are blurred by about as much as they move between precisions, so that one photo of a small set cannot put the
+    threshold right beside its own score. With no empty scene to speak against low ones, it is at least 0.5.
     """
-    if not object_scores or not empty_scores:
+    if not (labelled := [photo for photo in photos if photo.true_area]):
         return DEFAULT_THRESHOLD
-    candidates = np.arange(5, 96) / 100
-
-    def reported(scores: Sequence[float]) -> np.ndarray:
-        return (1 / (1 + np.exp((candidates[:, None] - np.array(scores)) / SCORE_BLUR))).mean(axis=1)
-
-    return float(candidates[np.argmax(reported(object_scores) - reported(empty_scores))])
+    empty = np.array([photo.best_score for photo in photos if not photo.true_area])
+    levels = np.arange(-0.4975, 1.5, 0.005)[:, None]  # beyond 0 and 1, for the blur
+    merit = np.mean([photo.dice(photo.scores >= levels) for photo in labelled], axis=0)
+    if len(empty):
+        merit -= (empty >= levels).mean(axis=1)
+    thresholds = np.arange(5 if len(empty) else 50, 96) / 100
+    blur = np.cosh((levels - thresholds) / (2 * SCORE_BLUR)) ** -2  # logistic
+    return float(thresholds[np.argmax(merit @ blur / blur.sum(axis=0))])

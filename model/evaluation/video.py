@@ -9,12 +9,14 @@ import numpy as np
 from tqdm import tqdm
 
 from deploy.errors import CamosegError
+from deploy.images import is_image
 from deploy.result import iou
 from deploy.segmenter import Segmenter
 from deploy.sources.files import VIDEO_SUFFIXES
 from deploy.sources.video import decode_video
 from deploy.tracking.tracker import Tracker
-from model.data.dataset import images_in, read_mask
+from model.data.folders import IMAGE_FOLDERS, entries, images_in, subfolders
+from model.data.masks import read_mask
 from model.evaluation.metrics import mean_of
 
 Clip = tuple[Path, list[Path]]  # a video, and its masks in order
@@ -28,8 +30,10 @@ def labelled_clips(data: Path, masks: Path | None) -> list[Clip]:
     elif masks:
         raise CamosegError(f"{data}: --masks goes with one video as --data")
     else:
-        files = [] if (data / "Imgs").is_dir() else sorted(data.glob("[!.]*"))
-        videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
+        videos = [path for path in entries(data) if path.suffix.lower() in VIDEO_SUFFIXES]
+        has_photos = subfolders(data, IMAGE_FOLDERS) or any(map(is_image, entries(data)))
+        if has_photos and not any((video.with_suffix("") / "GT").is_dir() for video in videos):
+            videos = []  # the footage that the photos came from
     folders = [masks or video.with_suffix("") / "GT" for video in videos]
     return [(video, sorted(images_in(folder), key=_by_number)) for video, folder in zip(videos, folders, strict=True)]
 
@@ -45,18 +49,23 @@ def flicker(before: Masks, after: Masks) -> float:
     return float(changed.sum() / ((before[0] | before[1] | after[0] | after[1]).sum() or 1))
 
 
-def evaluate_clips(segmenter: Segmenter, clips: Sequence[Clip], smooth: bool) -> dict[str, Any]:
+def evaluate_clips(
+    segmenter: Segmenter, clips: Sequence[Clip], smooth: bool, foreground: Sequence[str]
+) -> dict[str, Any]:
     """The mean over the clips of each one's mean, and under `clips` each one's own."""
-    scores = {video.name: _evaluate_clip(Tracker(segmenter, smooth=smooth), video, masks) for video, masks in clips}
+    scores = {
+        video.name: _evaluate_clip(Tracker(segmenter, smooth=smooth), video, masks, foreground)
+        for video, masks in clips
+    }
     return {"frames": sum(len(masks) for _, masks in clips), **mean_of(list(scores.values())), "clips": scores}
 
 
-def _evaluate_clip(tracker: Tracker, video: Path, masks: Sequence[Path]) -> dict[str, float]:
+def _evaluate_clip(tracker: Tracker, video: Path, masks: Sequence[Path], foreground: Sequence[str]) -> dict[str, float]:
     ious, flickers, before = [], [], None
     with closing(decode_video(video)) as frames:
         paths = tqdm(masks, video.name, unit="frame", disable=None, leave=False)
         for path, (time, image) in zip(paths, frames, strict=False):
-            now = tracker(image, time).mask, read_mask(path) > 127
+            now = tracker(image, time).mask, read_mask(path, foreground) > 0
             if now[0].shape != now[1].shape:
                 raise CamosegError(f"{path}: the mask is not the size of {video}'s frame")
             ious.append(iou(*now))

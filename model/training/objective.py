@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from torch.nn import functional as F
 
 from model import losses
@@ -15,7 +15,12 @@ from model.training.recipe import Recipe
 
 
 def _labelled_mean(values: Tensor, labelled: Tensor) -> Tensor:
-    return (values * labelled).sum() / labelled.sum().clamp(min=1)
+    """Processes average their gradients, so each divides by its share of the labels of all."""
+    count, processes = labelled.sum(), 1
+    if distributed.is_available() and distributed.is_initialized():
+        distributed.all_reduce(count)
+        processes = distributed.get_world_size()
+    return processes * (values * labelled).sum() / count.clamp(min=1)
 
 
 def _fit(target: Tensor, logits: Tensor) -> Tensor:

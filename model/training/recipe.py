@@ -36,6 +36,7 @@ class OptimiserSettings(_Settings):
     layer_decay: NonNegativeFloat
     frozen_blocks: NonNegativeInt
     weight_decay: NonNegativeFloat
+    frozen_statistics: bool = False
     warm_up: float = Field(ge=0, lt=1)
     decay_power: NonNegativeFloat = 1.0
     drop_at: float = Field(1.0, ge=0, le=1)
@@ -54,15 +55,21 @@ class LossWeights(_Settings):
 
 
 class Recipe(_Settings):
-    architecture: str
-    network: dict[str, Any]
+    start: str | None = None
+    architecture: str = ""
+    network: dict[str, Any] = {}
     pretrained: bool = True
     pull_back: float = Field(0.0, ge=0, le=1)
     text_encoder: str | None = None
     text_context: int | None = Field(None, ge=3)
     text_projection: PositiveInt | None = None
     fixation_stand_in: Literal["blurred-mask", "none"] = "blurred-mask"
+    presence_stand_in: Literal["crops", "none"] = "crops"
     stages: list[Stage] = Field(min_length=1)
+    steps: PositiveInt | None = None
+    largest_size: PositiveInt | None = None
+    hold_out: float = Field(0.0, ge=0, le=0.5)
+    export: bool = False
     batch: PositiveInt
     seed: NonNegativeInt = 0
     optimiser: OptimiserSettings
@@ -70,7 +77,7 @@ class Recipe(_Settings):
     losses: LossWeights = LossWeights()
 
     def epoch_sizes(self, epochs: int | None = None) -> list[int]:
-        """Each epoch's input size. With `epochs`, the stages keep their proportions and the last one still ends it."""
+        """Each round's input size. With `epochs`, the stages keep their proportions and the last one still ends it."""
         sizes = [stage.size for stage in self.stages for _ in range(stage.epochs)]
         count = epochs or len(sizes)
         return [sizes[((epoch + 1) * len(sizes) - 1) // count] for epoch in range(count)]

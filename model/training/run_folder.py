@@ -1,48 +1,59 @@
 """A run's folder belongs to one recipe, length and data set, which `run.json` records."""
 
-import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from pydantic import BaseModel, ValidationError
 
 from deploy.errors import CamosegError
-from deploy.files import write_atomically
-from model.data.dataset import Photo
+from deploy.files import SCRATCH_PATTERN, InputGuard, write_atomically
+from model.data.folders import RUN_PLAN
 from model.training.recipe import Recipe
+
+LOCK_NAME = ".lock"
 
 
 class Plan(BaseModel):
     recipe: Recipe
     sizes: list[int]
+    view: int | None = None
     data: str
+    val: str | None = None
 
-    def check_folder(self, output: Path) -> None:
-        """Raise unless `output` is new, empty or holds this very run."""
-        if (output / "run.json").is_file():
-            try:
-                same = Plan.model_validate_json((output / "run.json").read_bytes()) == self
-            except ValidationError:
-                same = False
-            if not same:
-                raise CamosegError(f"{output}: holds a run with another recipe, length or data; choose a new --output")
-        elif output.exists() and (not output.is_dir() or any(output.iterdir())):
-            raise CamosegError(f"{output}: exists and is not a training run; choose a new --output")
+    def check_same(self, output: Path) -> None:
+        """Raise if `output` holds another run."""
+        if not (output / RUN_PLAN).is_file():
+            return
+        try:
+            stored = Plan.model_validate_json((output / RUN_PLAN).read_bytes())
+        except ValidationError as error:
+            raise CamosegError(f"{output / RUN_PLAN}: is not a training run's; choose a new --output") from error
+        if stored.model_copy(update={"val": stored.val or self.val}) != self:
+            raise CamosegError(f"{output}: holds a run with another recipe, length or data; choose a new --output")
 
-    def save(self, output: Path) -> None:
-        write_atomically(output / "run.json", json.dumps(self.model_dump(mode="json"), indent=2).encode())
+    @contextmanager
+    def claim(self, output: Path) -> Iterator[None]:
+        """Make `output` this run's, and keep a second start of it out."""
+        output.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(output / LOCK_NAME).acquire(timeout=0)
+        except Timeout as error:
+            raise CamosegError(f"{output}: another process is training there") from error
+        with held:
+            self.check_same(output)
+            for scratch in output.glob(SCRATCH_PATTERN):  # left by a kill
+                scratch.unlink()
+            write_atomically(output / RUN_PLAN, json.dumps(self.model_dump(mode="json"), indent=2).encode())
+            yield
 
 
-def fingerprint(photos: Sequence[Photo]) -> str:
-    """Names the data wherever it lies. It reads every file, so a bad one stops the run now and not hours in."""
-    digest = hashlib.sha256()
-    for photo in photos:
-        mask = photo.read()[1]
-        digest.update(photo.image_path.read_bytes())
-        digest.update(mask.tobytes())
-        digest.update(repr((photo.attributes, photo.description)).encode())
-        if photo.fixation_path:
-            digest.update(photo.read_fixation(mask.shape).tobytes())
-        digest.update((photo.class_name or "").encode())
-    return digest.hexdigest()
+def check_folder(output: Path) -> None:
+    """Raise unless `output` is new, empty or a run."""
+    if (output / RUN_PLAN).is_file():
+        return
+    if output.exists() and (not output.is_dir() or any(path.name != LOCK_NAME for path in output.iterdir())):
+        raise CamosegError(f"{output}: exists and is not a training run; choose a new --output")
+    InputGuard.check_folder(output)

@@ -1,102 +1,95 @@
-"""The training loop, on Accelerate."""
+"""The training loop, on Accelerate. Under torchrun, each process takes an equal part of every batch."""
 
-import json
 import logging
 import math
+import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.utils import send_to_device
+from torch import nn
 from torch.utils.data import DataLoader
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
+from deploy.cores import count_cores
 from deploy.errors import CamosegError
+from deploy.interrupts import on_interrupt
+from deploy.metadata import ModelInfo
 from model.checkpoint import CHECKPOINT_NAME, Checkpoint
-from model.data.dataset import Photo, empty_scenes, labelled_photos
+from model.data.photo import Photo
 from model.data.samples import Samples
 from model.inference import InferenceNetwork
-from model.networks import Network, build_network, check_size
+from model.networks import Network, build_network
 from model.text_encoder import TextEncoder
-from model.training.model_info import describe_run
+from model.training.history import CURVES, History
 from model.training.objective import Objective
 from model.training.optimiser import build_optimiser, set_rates
 from model.training.recipe import Recipe
-from model.training.run_folder import Plan, fingerprint
-from model.training.state import load_state, save_state
+from model.training.state import STATE_NAME, load_state, save_state
 from model.training.validation import validate
 
 log = logging.getLogger("camoseg")
-SAVE_EVERY_SECONDS = 300
+LAST_NAME = "last.safetensors"
+SAVE_EVERY_SECONDS = 60
+SAVING_SHARE = 0.02  # of the time, at most: a large model is saved less often
 
 
-def train(
-    recipe: Recipe,
-    data: Path,
-    output: Path,
-    *,
-    empty: Path | None = None,
-    val: Path | None = None,
-    empty_val: Path | None = None,
-    epochs: int | None = None,
-    max_steps: int | None = None,
-) -> Path:
-    """Train into the folder `output`, or go on with the same run there, and return the checkpoint's path.
-
-    `max_steps` stops early without changing the schedule, so a later call can go on from there.
-    """
-    classes = recipe.architecture == "lgsan"
-    photos, scenes = labelled_photos(data, classes=classes), empty_scenes(empty) if empty else []
-    held_out = (labelled_photos(val, classes=classes) if val else []) + (empty_scenes(empty_val) if empty_val else [])
-    sizes = recipe.epoch_sizes(epochs)
-    plan = Plan(recipe=recipe, sizes=sizes, data=fingerprint(photos + scenes))
-    plan.check_folder(output)
-    for photo in held_out:
-        photo.read()
-
-    samples = Samples(photos, scenes, recipe.mix, sizes, recipe.batch, recipe.seed)
-    trainer = Trainer(recipe, samples, held_out, output)
-    plan.save(output)
-    trainer.run(max_steps)
-    return output / CHECKPOINT_NAME
-
-
-def _mixed_precision() -> str:
-    """BF16 where the hardware has it. Emulated, it is many times slower than FP32."""
-    if torch.cuda.is_available():
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+def start_accelerator() -> Accelerator:
+    """In BF16 where the hardware has it. Emulated, it is many times slower than FP32."""
+    if on_gpu := torch.cuda.is_available():
+        precision = "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    else:
+        precision = "bf16" if torch.cpu._is_avx512_bf16_supported() else "no"
+    handlers = [
+        DistributedDataParallelKwargs(find_unused_parameters=True),
+        InitProcessGroupKwargs(backend=None, timeout=timedelta(hours=2)),  # one validates alone
+    ]
+    return Accelerator(mixed_precision=precision, cpu=not on_gpu, kwargs_handlers=handlers)
 
 
 def pull_back(network: Network, recipe: Recipe) -> None:
     """Undo part of the backbone's fine-tuning: on a small data set, that generalises better."""
-    if recipe.pretrained and recipe.pull_back:
-        start = build_network(recipe.architecture, recipe.network, pretrained=True)
+    if recipe.pull_back and (recipe.start or recipe.pretrained):
+        if recipe.start:
+            start = Checkpoint.open(recipe.start).network
+        else:
+            start = build_network(recipe.architecture, recipe.network, pretrained=True)
         network.backbone.pull_toward(start.backbone, recipe.pull_back)
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, samples: Samples, held_out: list[Photo], output: Path) -> None:
-        self.recipe, self.samples, self.held_out, self.output = recipe, samples, held_out, output
-        self.accelerator = Accelerator(mixed_precision=_mixed_precision(), cpu=not torch.cuda.is_available())
-        self.state_path = output / "state.safetensors"
-        resuming = self.state_path.exists()
-
-        torch.manual_seed(recipe.seed)
-        network = build_network(recipe.architecture, recipe.network, pretrained=recipe.pretrained and not resuming)
-        for size in set(samples.sizes):
-            check_size(network, size)
+    def __init__(
+        self,
+        accelerator: Accelerator,
+        recipe: Recipe,
+        checkpoint: Checkpoint,
+        samples: Samples,
+        held_out: Sequence[Photo],
+        output: Path,
+    ) -> None:
+        self.accelerator, self.recipe, self.checkpoint = accelerator, recipe, checkpoint
+        self.samples, self.held_out, self.output = samples, held_out, output
+        network = checkpoint.network
         depth = len(network.backbone.blocks)
         network.backbone.freeze(recipe.optimiser.frozen_blocks if recipe.optimiser.backbone_rate else depth)
         text_encoder = self._text_encoder(network)
-        self.objective = Objective(network, recipe, text_encoder).to(self.accelerator.device)
+        checkpoint.text_encoder = text_encoder.settings if text_encoder and network.prompt_width else None
+        self.objective = Objective(network, recipe, text_encoder).to(accelerator.device)
         self.optimiser = build_optimiser(self.objective, depth, recipe.optimiser)
-        self.step = load_state(self.state_path, self.objective, self.optimiser) if resuming else 0
-
-        text_settings = text_encoder.settings if text_encoder and network.prompt_width else None
-        self.checkpoint = Checkpoint(network, recipe.network, describe_run(recipe, network, samples), text_settings)
+        state = output / STATE_NAME
+        self.step = load_state(state, self.objective, self.optimiser, accelerator.scaler) if state.exists() else 0
+        if (accelerator.gather(torch.tensor([self.step], device=accelerator.device)) != self.step).any():
+            raise CamosegError(f"{output}: differs between the machines; put it on storage that they share")
+        self.history = History(output, self.step, set(samples.round_ends))
+        self._save_at = time.monotonic() + SAVE_EVERY_SECONDS
 
     def _text_encoder(self, network: Network) -> TextEncoder | None:
         """For a network that takes prompts, or for the consistency loss where there are descriptions."""
@@ -110,58 +103,110 @@ class Trainer:
         return encoder
 
     def run(self, max_steps: int | None) -> None:
-        accelerator, batch_size = self.accelerator, self.recipe.batch
-        steps, per_epoch = len(self.samples) // batch_size, self.samples.per_epoch // batch_size
-        stop = min(max_steps or steps, steps)
+        """Ctrl-C or SIGTERM ends it after the step, with nothing lost."""
+        accelerator, steps = self.accelerator, self.samples.steps
+        stop, main = min(max_steps or steps, steps), accelerator.is_main_process
+        where = f"{accelerator.device}" + f", {accelerator.num_processes} processes," * accelerator.use_distributed
         precision = accelerator.mixed_precision.replace("no", "fp32")
-        log.info("training on %s in %s: %d of %d steps done", accelerator.device, precision, self.step, steps)
-        loader = DataLoader(
-            self.samples,
-            batch_size,
-            sampler=range(self.step * batch_size, stop * batch_size),
-            num_workers=0 if accelerator.device.type == "cpu" else min(8, torch.get_num_threads()),
-        )
-        objective, optimiser, loader = accelerator.prepare(self.objective, self.optimiser, loader)
+        log.info("training on %s in %s: %d of %d steps done", where, precision, self.step, steps)
+        objective, optimiser = accelerator.prepare(self.objective, self.optimiser)
+        self._set_training()
         sums: Counter[str] = Counter()
-        saved_at = time.monotonic()
-        for batch in (progress := tqdm(loader, initial=self.step, total=stop, unit="step", disable=None)):
-            torch.manual_seed(self.recipe.seed * steps + self.step)  # dropout, as an unbroken run would draw it
-            set_rates(self.optimiser, self.step, steps, self.recipe.optimiser)
-            terms = objective(batch)
-            values = {name: term.item() for name, term in terms.items()}
-            if broken := [name for name, value in values.items() if not math.isfinite(value)]:
-                raise CamosegError(f"{self.output}: the {broken[0]} loss is not finite at step {self.step + 1}")
-            accelerator.backward(sum(terms.values()))
-            accelerator.clip_grad_norm_(objective.parameters(), 1.0)
-            optimiser.step()
-            optimiser.zero_grad()
-            self.step += 1
-            if self.step == steps:
-                pull_back(self.checkpoint.network, self.recipe)
-            sums.update(values | {"steps": 1})
-            progress.set_postfix(loss=f"{sum(values.values()):.3f}", refresh=False)
-            if self.step % per_epoch == 0 or self.step == stop:
-                count = sums.pop("steps")
-                self._report({f"{name}_loss": total / count for name, total in sums.items()})
-                sums.clear()
-            elif time.monotonic() - saved_at < SAVE_EVERY_SECONDS:
-                continue
-            self.checkpoint.save(self.output / CHECKPOINT_NAME)
-            save_state(self.state_path, self.objective, self.optimiser, self.step)
-            saved_at = time.monotonic()
+        interrupted = threading.Event()
+        bar = tqdm(initial=self.step, total=max(stop, self.step), unit="step", disable=None if main else True)
+        with on_interrupt(interrupted.set), bar, logging_redirect_tqdm([] if bar.disable else [log]):
+            for batch in self._batches(stop):
+                values, stopping = self._take_step(objective, optimiser, batch, interrupted)
+                sums.update(values | {"steps": 1})
+                bar.set_postfix(loss=f"{sum(values.values()):.3f}", refresh=False)
+                bar.update()
+                if (reporting := self.step in self.history.round_ends or self.step == stop) and main:
+                    count = sums.pop("steps")
+                    self._report({f"{name}_loss": total / count for name, total in sums.items() if total})
+                    sums.clear()
+                if main and (reporting or stopping or time.monotonic() > self._save_at):
+                    self._save()
+                if stopping:
+                    log.info("stopped at step %d; the same command goes on from there", self.step)
+                    raise KeyboardInterrupt
+
+    def _batches(self, stop: int) -> DataLoader[dict[str, Any]]:
+        accelerator, size = self.accelerator, self.recipe.batch
+        processes = accelerator.num_processes
+        return DataLoader(
+            self.samples,
+            size // processes,
+            sampler=range(self.step * size + accelerator.process_index, stop * size, processes),
+            num_workers=0 if accelerator.device.type == "cpu" else min(8, max(count_cores() // processes, 1)),
+        )
+
+    def _set_training(self) -> None:
+        self.objective.train()
+        for layer in self.objective.modules():
+            if self.recipe.optimiser.frozen_statistics and isinstance(layer, nn.BatchNorm2d):
+                layer.eval()
+
+    def _take_step(
+        self,
+        objective: nn.Module,
+        optimiser: torch.optim.Optimizer,
+        batch: dict[str, Any],
+        interrupted: threading.Event,
+    ) -> tuple[dict[str, float], bool]:
+        """The losses over all processes, and whether any of those was `interrupted`."""
+        accelerator, steps = self.accelerator, self.samples.steps
+        seed = (self.recipe.seed * steps + self.step) * accelerator.num_processes + accelerator.process_index
+        torch.manual_seed(seed)  # dropout, as an unbroken run would draw it
+        set_rates(self.optimiser, self.step, steps, self.recipe.optimiser)
+        terms = objective(send_to_device(batch, accelerator.device))
+        total = torch.stack(list(terms.values())).sum()
+        accelerator.backward(total)
+        norm = accelerator.clip_grad_norm_(objective.parameters(), 1.0)
+        own = torch.stack([*terms.values(), total.new_tensor(interrupted.is_set())]).detach()
+        *losses, stops = accelerator.reduce(own, "mean").tolist()
+        values = dict(zip(terms, losses, strict=True))
+        broken = [f"{name} loss" for name, value in values.items() if not math.isfinite(value)]
+        if broken or not (accelerator.scaler or norm.isfinite()):  # in FP16, the scaler skips such a step
+            raise CamosegError(
+                f"{self.output}: the {(broken or ['gradient'])[0]} is not finite at step {self.step + 1}, on "
+                f"{', '.join(batch['name'])}; unless those are at fault, lower optimiser.head_rate and backbone_rate"
+            )
+        optimiser.step()
+        optimiser.zero_grad()
+        self.step += 1
+        if self.step == steps:
+            pull_back(self.checkpoint.network, self.recipe)
+        return values, stops > 0
+
+    def deployed(self, photos: Sequence[Photo], checkpoint: Checkpoint) -> tuple[InferenceNetwork, ModelInfo]:
+        """With the prompts of `photos`, if it takes any."""
+        encoder, network = self.objective.text_encoder, checkpoint.network
+        prompts = sorted({photo.prompt for photo in photos}) if network.prompt_width else []
+        embeddings = encoder.prompts(prompts) if encoder and prompts else None
+        deployed = InferenceNetwork(network, checkpoint.info.outputs, embeddings).to(self.accelerator.device)
+        return deployed.eval(), replace(checkpoint.info, prompts=tuple(prompts))
 
     def _report(self, row: dict[str, float]) -> None:
-        """Validate at the model's final size, take the threshold found there, and log the figures."""
-        info = self.checkpoint.info
+        """Validate at the model's final size, and log the figures."""
         if self.held_out:
-            encoder, network = self.objective.text_encoder, self.checkpoint.network
-            prompts = sorted({photo.prompt for photo in self.held_out}) if network.prompt_width else []
-            deployed = InferenceNetwork(
-                network, info.outputs, encoder.prompts(prompts) if encoder and prompts else None
-            )
-            row |= validate(deployed.eval(), self.held_out, info.input_size, prompts)
-            self.objective.train()
-            self.checkpoint.info = replace(info, threshold=row["threshold"])
-        log.info("step %d: %s", self.step, ", ".join(f"{name} {value:.4f}" for name, value in row.items()))
-        with (self.output / "log.jsonl").open("a") as file:
-            print(json.dumps({"step": self.step} | row), file=file)
+            network, info = self.deployed(self.held_out, self.checkpoint)
+            row |= validate(network, self.held_out, info)
+            self._set_training()
+        self.history.add({"step": self.step} | row)
+        shown = {"loss": sum(value for name, value in row.items() if name.endswith("_loss"))} | row
+        figures = [f"{name} {shown[name]:.3f}" for name in ("loss", *CURVES, "threshold") if name in shown]
+        log.info("step %d of %d: %s", self.step, self.samples.steps, ", ".join(figures))
+
+    def _save(self) -> None:
+        """The state comes last: a run that is killed before it writes the others again."""
+        started, history = time.monotonic(), self.history
+        if history.rows and (threshold := history.rows[-1].get("threshold")):
+            self.checkpoint.info = replace(self.checkpoint.info, threshold=threshold)
+        if not history.best or history.best["step"] == self.step:
+            self.checkpoint.save(self.output / CHECKPOINT_NAME)
+        self.checkpoint.save(self.output / LAST_NAME)
+        save_state(self.output / STATE_NAME, self.objective, self.optimiser, self.accelerator.scaler, self.step)
+        now = time.monotonic()
+        if started > self._save_at:
+            history.draw()
+        self._save_at = now + max(SAVE_EVERY_SECONDS, (now - started) / SAVING_SHARE)

@@ -5,41 +5,43 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from deploy.metadata import ModelInfo
 from deploy.preprocess import preprocess
-from deploy.result import make_result
-from model.data.dataset import Photo
-from model.evaluation.metrics import attribute_mse, mean_of, paper_metrics, to_grey
-from model.evaluation.threshold import choose_threshold
+from deploy.result import Result, make_result
+from model.data.photo import Photo
+from model.evaluation.metrics import attribute_mse, mean_of, paper_metrics, quiet_metrics, to_grey
+from model.evaluation.threshold import Candidates, choose_threshold
 from model.inference import InferenceNetwork
 
 
 @torch.no_grad()
-def validate(
-    network: InferenceNetwork, photos: Sequence[Photo], size: int, prompts: Sequence[str] = ()
-) -> dict[str, float]:
-    """The best `threshold` for these photos and empty scenes, and the scores that they have labels for.
-
-    `prompts` names the rows of the network's prompts; each photo gets its own.
-    """
+def predict(network: InferenceNetwork, info: ModelInfo, image: np.ndarray, prompt: str, threshold: float) -> Result:
+    """`info.prompts` names the rows of the network's prompts."""
     device = next(network.parameters()).device
-    rows, attribute_errors = [], []
-    best_scores: dict[bool, list[float]] = {True: [], False: []}
+    index = torch.tensor([info.prompts.index(prompt)], device=device) if info.prompts else None
+    tensors = network(torch.from_numpy(preprocess(image, info.input_size))[None].to(device), index)
+    outputs = {name: tensor.cpu().numpy() for name, tensor in zip(network.outputs, tensors, strict=True)}
+    return make_result(outputs, image.shape, threshold, min_area=info.min_area)
+
+
+@quiet_metrics()
+def validate(network: InferenceNetwork, photos: Sequence[Photo], info: ModelInfo) -> dict[str, float]:
+    """The best `threshold` for these photos and empty scenes, and the scores that they have labels for."""
+    rows, attribute_errors, candidates = [], [], []
     for photo in photos:
         image, mask = photo.read()
-        prompt = torch.tensor([prompts.index(photo.prompt)], device=device) if prompts else None
-        tensors = network(torch.from_numpy(preprocess(image, size))[None].to(device), prompt)
-        outputs = {name: tensor.cpu().numpy() for name, tensor in zip(network.outputs, tensors, strict=True)}
-        result = make_result(outputs, image.shape, threshold=0)
-        best_scores[bool(mask.any())].append(result.objects[0].score if result.objects else 0.0)
-        if mask.any():
+        result = predict(network, info, image, photo.prompt, threshold=0)
+        candidates.append(Candidates.of(result, mask > 127))
+        if candidates[-1].true_area:
             rows.append(paper_metrics(to_grey(result.probability), mask))
         if photo.attributes and result.attributes:
             attribute_errors.append(attribute_mse(result.attributes, photo.attributes))
-    threshold = choose_threshold(best_scores[True], best_scores[False])
+    threshold = choose_threshold(candidates)
     averaged = {
-        "detection_rate": np.array(best_scores[True]) >= threshold,
-        "false_alarm_rate": np.array(best_scores[False]) >= threshold,
-        "attribute_mse": np.array(attribute_errors),
+        "dice": [photo.dice(photo.scores >= threshold) for photo in candidates if photo.true_area],
+        "detection_rate": [photo.best_score >= threshold for photo in candidates if photo.true_area],
+        "false_alarm_rate": [photo.best_score >= threshold for photo in candidates if not photo.true_area],
+        "attribute_mse": attribute_errors,
     }
-    means = {name: float(values.mean()) for name, values in averaged.items() if len(values)}
-    return (mean_of(rows) if rows else {}) | means | {"threshold": threshold}
+    means = {name: float(np.mean(np.array(values))) for name, values in averaged.items() if values}
+    return mean_of(rows) | means | {"threshold": threshold}

@@ -14,7 +14,7 @@ from deploy.preprocess import preprocess
 from export.to_onnx import export_onnx
 from model.checkpoint import Checkpoint
 from model.data.dataset import labelled_photos
-from model.evaluation.evaluate import class_prompts
+from model.evaluation.photos import class_prompts
 from model.inference import InferenceNetwork
 from model.text_encoder import TextEncoder
 from tests.helpers import assert_follows_tensorrt_rules, iou, load_json_lines, needs_tensorrt, write_prompted_model

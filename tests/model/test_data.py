@@ -1,15 +1,13 @@
 from pathlib import Path
 
-import cv2
 import numpy as np
 import pytest
 import torch
 
-from deploy.errors import CamosegError
 from model.data import augment
 from model.data.dataset import empty_scenes, labelled_photos
 from model.data.samples import Mix, Samples
-from tests.helpers import save_image, scene, write_data_set
+from tests.helpers import scene, write_data_set
 
 
 def random_pair(rng):
@@ -59,23 +57,20 @@ def test_an_epoch_holds_every_photo_once_and_its_share_of_empty_scenes(data):
     assert torch.equal(samples[5]["pixels"], items[5]["pixels"])
 
 
-@pytest.mark.parametrize(
-    "form",
-    [
-        lambda mask: mask // 255,
-        lambda mask: mask.astype(np.uint16) * 257,
-        lambda mask: (mask // 255).astype(np.uint16),
-        lambda mask: np.dstack([0 * mask, 0 * mask, mask // 255 * 128]),
-        lambda mask: np.dstack([mask] * 3),
-        lambda mask: np.dstack([0 * mask] * 3 + [mask]),
-        lambda mask: np.dstack([mask] * 3 + [0 * mask + 255]),
-    ],
-)
-def test_masks_as_tools_save_them_read_the_same(form):
-    (photo,) = labelled_photos(write_data_set(Path("set"), count=1))
-    expected = photo.read()[1]
-    save_image(photo.mask_path, form(expected))
-    np.testing.assert_array_equal(photo.read()[1], expected)
+@pytest.mark.parametrize("seed", range(20))
+def test_a_window_cuts_photo_and_mask_alike_and_mostly_meets_the_object(seed):
+    rng = np.random.default_rng(seed)
+    x, y = rng.integers(198, size=2)
+    image = scene((x, y, x + 2, y + 2), (200, 200))
+    windows = [augment.random_window(image, image[..., 0], 32, rng) for _ in range(40)]
+    assert all(mask.shape == (32, 32) and (window[..., 0] == mask).all() for window, mask in windows)
+    assert 12 < sum(mask.any() for _, mask in windows) < 36
+
+
+def test_a_length_in_steps_is_shared_among_the_rounds(data):
+    samples = Samples(labelled_photos(data / "train"), [], Mix(), sizes=[32, 32, 48], batch=2, seed=0, steps=7)
+    assert [len(samples[index]["pixels"]) for index in range(len(samples))] == [32] * 8 + [48] * 6
+    assert sorted(samples[index]["name"] for index in range(8)) == list("01234567")
 
 
 def test_labels_as_windows_saves_them_read_the_same():
@@ -84,22 +79,3 @@ def test_labels_as_windows_saves_them_read_the_same():
         path.write_text(path.read_text() + "\n", encoding="utf-8-sig", newline="\r\n")
     assert labelled_photos(Path("set")) == [expected]
     assert expected.attributes[:3] == (0.5, 0.5, 0)
-
-
-@pytest.mark.parametrize(
-    ("damage", "cause"),
-    [
-        (lambda: Path("set/GT/1.png").unlink(), "1.jpg: has no mask"),
-        (lambda: Path("set/GT").rename("set/Masks"), "expected photos in Imgs/"),
-        (lambda: save_image(Path("set/Imgs/1.png"), scene()), "shares its name"),
-        (lambda: save_image(Path("set/GT/1.png"), scene()), "1.png: the mask is 128x64 but its photo is 96x80"),
-        (lambda: cv2.imwrite("set/GT/1.png", np.arange(3, dtype=np.uint8)[None]), "cannot tell which value"),
-        (lambda: Path("set/Desc/attribute_contribution/1.txt").write_text("0,5\n" * 17), "expected 17 shares"),
-        (lambda: Path("set/Desc/attribute_contribution/1.txt").write_text("nan\n" * 17), "expected 17 shares"),
-    ],
-)
-def test_a_faulty_data_set_names_its_file(damage, cause):
-    write_data_set(Path("set"), count=2)
-    damage()
-    with pytest.raises(CamosegError, match=cause):
-        [photo.read() for photo in labelled_photos(Path("set"))]

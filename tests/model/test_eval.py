@@ -1,12 +1,14 @@
+import csv
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from model.evaluation.threshold import choose_threshold
+from deploy.result import make_result
+from model.evaluation.threshold import Candidates, choose_threshold
 from model.evaluation.video import flicker
-from tests.helpers import SHARED, needs_shared, save_image, save_video, scene
+from tests.helpers import SHARED, load_json_lines, needs_shared, save_image, save_video, scene, write_brightness_model
 
 
 @pytest.fixture
@@ -38,7 +40,11 @@ def test_a_model_and_its_saved_predictions_score_as_worked_out(evaluate, bright_
 def test_false_alarms_are_the_share_of_empty_scenes_with_an_object(evaluate, bright_model):
     for index, level in enumerate((255, 100, 0, 0)):
         save_image(Path(f"empty/{index}.png"), scene() // 255 * level)
-    assert evaluate("--empty", "empty", "--model", bright_model) == {"empty_images": 4, "false_alarm_rate": 0.25}
+    assert evaluate("--empty", "empty", "--model", bright_model) == {
+        "threshold": 0.5,
+        "empty_images": 4,
+        "false_alarm_rate": 0.25,
+    }
 
 
 @pytest.mark.usefixtures("_two_photos")
@@ -52,7 +58,97 @@ def test_a_missing_prediction_is_never_skipped(refused):
     [([0.8], [0.6], 0.7), ([0.1, 0.8, 0.8, 0.8], [0.4, 0.4, 0.4, 0.0], 0.6), ([0.9], [], 0.5)],
 )
 def test_the_threshold_lies_in_the_middle_of_the_best_gap(objects, empty, expected):
-    assert choose_threshold(objects, empty) == expected
+    photos = [Candidates(np.array([score]), np.ones(1), np.ones(1), 1) for score in objects]
+    photos += [Candidates(np.array([score]), np.ones(1), np.zeros(1), 0) for score in empty]
+    assert choose_threshold(photos) == expected
+
+
+def test_with_no_empty_scene_the_threshold_parts_objects_from_stray_marks():
+    truth, stray = (scene(box)[..., 0] > 0 for box in ((0, 0, 40, 40), (60, 0, 100, 40)))
+    result = make_result({"probability": np.float32(0.95 * truth + 0.6 * stray)[None]}, truth.shape, 0)
+    photo = Candidates.of(result, truth)
+    assert 0.7 < (threshold := choose_threshold([photo])) < 0.85
+    assert (photo.dice(photo.scores > 0), photo.dice(photo.scores >= threshold)) == (pytest.approx(2 / 3), 1)
+
+
+@pytest.fixture
+def _three_sizes():
+    """The large object is found, half of the medium one, and the small one only faintly; the empty scene is marked."""
+    boxes = [(0, 0, 50, 40), (60, 0, 80, 20), (90, 90, 95, 95), (99, 50, 100, 51)]
+    large, medium, small, speck = (scene(box, (100, 100)) for box in boxes)
+    medium_half = scene((60, 0, 70, 20), (100, 100))
+    for name, truth, predicted in (
+        ("=a<b>", large + medium + small + speck, large + medium_half + small // 3),
+        ("none", 0 * large, small),
+    ):
+        for folder, image in (("set/images", truth), ("set/masks", truth), ("maps", predicted)):
+            save_image(Path(folder, f"{name}.png"), image)
+
+
+@pytest.mark.usefixtures("_three_sizes")
+def test_deployment_scores_are_as_worked_out_and_follow_the_threshold(evaluate):
+    scores = evaluate("--data", "set", "--predictions", "maps")
+    expected = {"iou": 2200 / 2426, "dice": 4400 / 4626, "found_small": 0, "found_medium": 1, "found_large": 1}
+    expected |= {"objects_small": 1, "objects_medium": 1, "objects_large": 1, "false_alarm_rate": 1}
+    assert {key: scores[key] for key in expected} == pytest.approx(expected)
+    lower = evaluate("--data", "set", "--predictions", "maps", "--threshold", 0.3)
+    assert (lower["found_small"], lower["s_measure"]) == (1, scores["s_measure"])
+
+
+@pytest.mark.usefixtures("_two_photos")
+@pytest.mark.parametrize(("level", "dice"), [(np.uint8(100), 0), (np.uint8(1), 1), (np.uint16(50000), 1)])
+def test_only_the_papers_metrics_stretch_a_faint_prediction(level, dice, evaluate):
+    for name in "ab":
+        save_image(Path(f"maps/{name}.png"), scene(size_wh=(64, 64))[..., 0] // 255 * level)
+    scores = evaluate("--data", "set", "--predictions", "maps")
+    assert (scores["mae"], scores["dice"]) == (0, dice)
+
+
+@pytest.mark.usefixtures("_three_sizes")
+def test_the_csv_and_the_page_show_each_photo_as_text(cli, page, monkeypatch):
+    monkeypatch.chdir("set")
+    Path("images").rename("../photos")
+    for path in Path("../photos").iterdir():
+        path.rename(path.name)
+    assert cli("eval", "--data", ".", "--predictions", "../maps", "--csv", "../a.csv", "--html", "../a.html")[0] == 0
+    assert "dice                0.9511" in cli.stdout
+    with Path("../a.csv").open(encoding="utf-8-sig") as file:
+        rows = [(row["photo"], row["reported"], row["dice"]) for row in csv.DictReader(file)]
+    assert rows == [("'=a<b>.png", "1", "0.9511"), ("none.png", "1", "")]
+    page.goto(Path("../a.html").resolve().as_uri())
+    assert page.locator("figure b").all_inner_texts() == ["=a<b>.png", "none.png"]
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth)") == [100, 100]
+
+
+@pytest.mark.usefixtures("_three_sizes")
+@pytest.mark.parametrize(
+    "output", [["--csv", "maps/none.png"], ["--html", "set/masks/none.png"], ["--csv", "a", "--json", "a"]]
+)
+def test_no_output_replaces_an_input_or_another(output, refused):
+    assert output[1] in refused("eval", "--data", "set", "--predictions", "maps", *output)
+
+
+def test_of_a_data_set_with_splits_only_the_test_photos_are_scored(evaluate, bright_model):
+    for split, image in (("train", scene()), ("test", 0 * scene())):
+        save_image(Path(f"set/{split}/images/a.png"), image)
+        save_image(Path(f"set/{split}/masks/a.png"), scene())
+    scores = evaluate("--data", "set", "--model", bright_model)
+    assert (scores["images"], scores["dice"]) == (1, 0)
+
+
+@pytest.mark.parametrize(("more", "found"), [({}, 0), ({"min_area": 0.0001}, 1)])
+def test_a_models_least_area_decides_on_a_dot(more, found, evaluate):
+    for folder in ("images", "masks"):
+        save_image(Path(f"set/{folder}/a.png"), scene((9, 9, 10, 10), (64, 64)))
+    assert evaluate("--data", "set", "--model", write_brightness_model("m.onnx", **more))["found_small"] == found
+
+
+def test_a_checkpoint_scores_as_it_did_in_training(evaluate, trained_run, data):
+    scores = evaluate("--data", data / "val", "--model", trained_run / "last.safetensors", "--backend", "torch-eager")
+    logged = load_json_lines(trained_run / "log.jsonl")[-1]
+    assert [scores[key] for key in ("dice", "s_measure")] == pytest.approx(
+        [logged["dice"], logged["s_measure"]], abs=0.01
+    )
 
 
 @needs_shared

@@ -37,9 +37,9 @@ def test_a_run_resumes_although_recipes_have_gained_settings(cli, tiny_recipe, d
     command = ["train", "--recipe", tiny_recipe, "--data", data / "train", "--output", "run", "--max-steps"]
     cli(*command, 1)
     plan = json.loads(Path("run/run.json").read_text())
-    del plan["recipe"]["fixation_stand_in"], plan["recipe"]["optimiser"]["drop"]
+    del plan["recipe"]["fixation_stand_in"], plan["recipe"]["optimiser"]["drop"], plan["val"], plan["view"]
     Path("run/run.json").write_text(json.dumps(plan))
-    assert "1 of" in cli(*command, 2)[1][0]
+    assert "1 of" in cli(*command, 2)[1][1]
 
 
 @pytest.mark.parametrize(

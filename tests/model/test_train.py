@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -24,7 +25,7 @@ def test_training_learns_and_keeps_the_validated_threshold(trained_run):
     assert [row["step"] for row in rows] == list(range(4, 81, 4))
     assert rows[-1]["s_measure"] > 0.8
     assert rows[-1]["attribute_mse"] < rows[0]["attribute_mse"] / 4
-    info = Checkpoint.load(trained_run).info
+    info = Checkpoint.load(trained_run / "last.safetensors").info
     assert (info.threshold, info.input_size) == (rows[-1]["threshold"], 96)
 
 
@@ -32,7 +33,7 @@ def test_training_learns_and_keeps_the_validated_threshold(trained_run):
 def test_a_resumed_run_equals_an_unbroken_one(cli, train):
     assert cli(*train, "--epochs", 2, "--output", "whole")[0] == 0
     assert cli(*train, "--epochs", 2, "--output", "parts", "--max-steps", 3)[0] == 0
-    assert "3 of 8 steps done" in cli(*train, "--epochs", 2, "--output", "parts")[1][0]
+    assert "3 of 8 steps done" in cli(*train, "--epochs", 2, "--output", "parts")[1][1]
     torch.testing.assert_close(
         load_file("parts/model.safetensors"), load_file("whole/model.safetensors"), atol=0, rtol=0
     )
@@ -55,7 +56,8 @@ def test_the_backbone_is_pulled_back_after_the_last_step_only(cli, train, tiny_r
             parameter.data.zero_()
         return network
 
-    monkeypatch.setattr("model.training.trainer.build_network", build_from_zero)
+    for module in ("job", "trainer"):
+        monkeypatch.setattr(f"model.training.{module}.build_network", build_from_zero)
     for share in (0, 0.25):
         Path("r.toml").write_text(tiny_recipe.read_text().replace("pretrained = false", f"pull_back = {share}"))
         assert cli(*train, "--recipe", "r.toml", "--epochs", 1, "--output", share)[0] == 0
@@ -103,10 +105,10 @@ def test_a_loss_that_is_not_finite_stops_the_run(cli, train, tiny_recipe):
     Path("r.toml").write_text(tiny_recipe.read_text().replace("head_rate = 1e-2", "head_rate = 1e30"))
     status, messages = cli(*train, "--recipe", "r.toml", "--output", "run")
     assert status == 1
-    assert "loss is not finite" in messages[-1]
+    assert re.search(r"run: the \w+ loss is not finite at step 2, on .*lower optimiser.head_rate", messages[-1])
 
 
-@pytest.mark.parametrize("name", RECIPES)
+@pytest.mark.parametrize("name", sorted(RECIPES.keys() - {"finetune"}))
 def test_built_in_recipes_build_and_end_at_their_last_size(name):
     recipe = load_recipe(name)
     with torch.device("meta"):

@@ -1,0 +1,72 @@
+"""What the folders of a data set are usually called, in lower case, and listing the files in them."""
+
+import os
+import re
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from deploy.errors import CamosegError
+from deploy.images import is_image
+
+IMAGE_FOLDERS = ("imgs", "images", "image", "img", "jpegimages", "photos")
+MASK_FOLDERS = ("gt", "gt_object", "masks", "mask", "segmentationclass", "ground_truth", "annotations", "labels")
+LABEL_FOLDERS = frozenset({*MASK_FOLDERS, "gt_edge", "gt_instance", "segmentationobject", "fix"})
+EMPTY_FOLDERS = ("empty", "negatives", "backgrounds")
+RUN_PLAN = "run.json"
+SPLITS = {"train": "train(ing)?", "val": "val(id(ation)?)?", "test": "test(ing)?"}
+
+
+def _is_clutter(name: str) -> bool:
+    return name.startswith(".") or name in ("__MACOSX", "@eaDir")
+
+
+def entries(folder: Path) -> list[Path]:
+    if not folder.is_dir():
+        raise CamosegError(f"{folder}: no such folder")
+    return sorted(path for path in folder.iterdir() if not _is_clutter(path.name))
+
+
+def subfolders(folder: Path, names: Sequence[str]) -> list[Path]:
+    """Those that have one of `names`, in any case, in that order."""
+    found = [path for path in entries(folder) if path.name.lower() in names and path.is_dir()]
+    return sorted(found, key=lambda path: names.index(path.name.lower()))
+
+
+def files_below(folder: Path, wanted: Callable[[Path], bool] = is_image, skipped: Collection[str] = ()) -> list[Path]:
+    """At any depth, but not in folders with a name in `skipped`."""
+    paths, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        if RUN_PLAN in names and Path(parent) != folder:  # a training run's own pictures
+            folders.clear()
+            continue
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if not _is_clutter(name)
+            and name.lower() not in skipped
+            and os.path.realpath(Path(parent, name)) not in seen
+        ]
+        paths += [path for name in names if not _is_clutter(name) and wanted(path := Path(parent, name))]
+    return sorted(paths)
+
+
+def images_in(folder: Path) -> list[Path]:
+    """At any depth. There must be one."""
+    if not entries(folder) or not (paths := files_below(folder)):
+        raise CamosegError(f"{folder}: holds no images")
+    return paths
+
+
+def name_in(folder: Path, path: Path) -> str:
+    """What pairs a file with others: its path below `folder`, without the suffix."""
+    return path.relative_to(folder).with_suffix("").as_posix()
+
+
+def split_named(words: Sequence[str]) -> str | None:
+    """The part of a data set that the last telling word, such as `val2017` or `TrainDataset`, stands for."""
+    for word in reversed(words):
+        for split, pattern in SPLITS.items():
+            if re.fullmatch(rf"{pattern}([ _-]?(data|set|dataset)|\d{{4}})?", word, re.IGNORECASE):
+                return split
+    return None

@@ -1,0 +1,61 @@
+"""Pairing photos with other files by name, never by order."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from model.data.folders import name_in
+
+_ENDING = re.compile(r"(\.(jpe?g|png|bmp|webp|tiff?))?([ _.-](mask|gt|label|seg|segmentation))?$", re.IGNORECASE)
+
+
+@dataclass
+class Pairs:
+    paired: dict[Path, Path] = field(default_factory=dict)  # a photo, and its file
+    alone: list[Path] = field(default_factory=list)  # photos with none
+    spare: list[Path] = field(default_factory=list)  # files with no photo
+    problems: list[str] = field(default_factory=list)
+
+
+def names_in(folder: Path, paths: Sequence[Path]) -> dict[Path, str]:
+    return {path: name_in(folder, path) for path in paths}
+
+
+def pair(photos: Mapping[Path, str], files: Mapping[Path, str]) -> Pairs:
+    """Each has its name. A file's may differ in case, and may add the photo's suffix or an ending such as `_mask`."""
+    exact, folded = defaultdict(list), defaultdict(list)
+    for photo, name in photos.items():
+        exact[_composed(name)].append(photo)
+        folded[_composed(name).casefold()].append(photo)
+
+    pairs, found = Pairs(), defaultdict(list)
+    twins: dict[Path, Path] = {}
+    for path, name in files.items():
+        names = [_composed(name), _ENDING.sub("", _composed(name), count=1)]
+        matches = [*map(exact.get, names), *(folded.get(name.casefold()) for name in names)]
+        match next(filter(None, matches), []):
+            case []:
+                pairs.spare.append(path)
+            case [photo]:
+                found[photo].append(path)
+            case [first, *others]:
+                twins |= dict.fromkeys(others, first) | {first: first}
+    for photo in photos:
+        if photo in twins:
+            if twins[photo] != photo:
+                pairs.problems.append(f"{photo}: shares its name with {twins[photo].name}, so they cannot be paired")
+        elif len(found[photo]) > 1:
+            pairs.problems.append(f"{found[photo][1]}: shares its photo with {found[photo][0].name}; keep one of them")
+        elif found[photo]:
+            pairs.paired[photo] = found[photo][0]
+        else:
+            pairs.alone.append(photo)
+    return pairs
+
+
+def _composed(name: str) -> str:
+    """macOS stores an accent apart from its letter."""
+    return unicodedata.normalize("NFC", name)

@@ -1,0 +1,60 @@
+"""YOLO's segmentation labels: for each photo a text file, with a class and an outline on each line."""
+
+from pathlib import Path
+
+import yaml
+
+from deploy.errors import CamosegError, first_line
+from deploy.files import read_text
+from model.data.readers.listing import Listing, image_folder, label_files
+from model.data.shapes import Shape, polygons
+
+CLASS_LIST = "classes.txt"
+LEEWAY = 0.5  # of a side, by which an outline may leave its photo
+
+
+def read_yolo(folder: Path, listing: Listing) -> bool:
+    images = image_folder(folder)
+    labels, paths = label_files(folder, ".txt", ["labels"])
+    if not (paths := [path for path in paths if path.name != CLASS_LIST]):
+        return False
+    classes = _class_names([labels, folder, folder.resolve().parent])
+    pairs = listing.pair(images, labels, paths)
+    for image, path in pairs.paired.items():
+        with listing.reading(path, "a YOLO label"):
+            listing.add(image, listing.shapes(path, _shapes(path, classes)))
+    for image in pairs.alone:
+        if pairs.spare and labels != images:
+            listing.problems.append(f"{image}: has no label in {labels}; for an empty scene, add an empty one")
+        else:
+            listing.add(image, None)
+            listing.notes.append(f"{image}: has no label, so it is an empty scene, as YOLO takes it")
+    listing.formats.add("YOLO")
+    return True
+
+
+def _class_names(folders: list[Path]) -> dict[int, str]:
+    for path in (folder / name for folder in folders for name in ("data.yaml", "dataset.yaml", CLASS_LIST)):
+        if path.is_file():
+            text = read_text(path)
+            try:
+                names = text.splitlines() if path.name == CLASS_LIST else yaml.safe_load(text).get("names", [])
+                numbered = names.items() if isinstance(names, dict) else enumerate(names)
+                return {int(number): str(name).strip() for number, name in numbered}
+            except (yaml.YAMLError, AttributeError, TypeError, ValueError) as error:
+                raise CamosegError(f"{path}: cannot read the class names: {first_line(error)}") from error
+    return {}
+
+
+def _shapes(path: Path, classes: dict[int, str]) -> list[Shape]:
+    shapes = []
+    for number, line in enumerate(read_text(path).splitlines(), start=1):
+        if not line.strip():
+            continue
+        kind, *corners = map(float, line.split())
+        if len(corners) == 4:
+            raise CamosegError(f"{path}: line {number} is a box; export the labels for segmentation, with outlines")
+        if len(corners) < 6 or len(corners) % 2 or not all(-LEEWAY <= value <= 1 + LEEWAY for value in corners):
+            raise CamosegError(f"{path}: line {number} is not a class and three or more x y pairs from 0 to 1")
+        shapes += polygons(classes.get(int(kind), str(int(kind))), corners, (1, 1))
+    return shapes

@@ -1,0 +1,73 @@
+"""One photo's row of scores, and a data set's from its rows. docs/evaluating.md defines each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from deploy.result import iou
+from model.data.photo import Photo
+from model.evaluation.metrics import attribute_mse, mean_of, paper_metrics
+
+Row = dict[str, Any]
+
+PAPER_KEYS = ("s_measure", "e_measure", "weighted_f", "mae")
+SIZES = {"small": 0.0, "medium": 0.01, "large": 0.1}  # each one's least share of the photo
+SPECK = 0.01  # of the photo's largest object: a true region below this is a stray mark, not an object
+COLUMNS = (
+    *("photo", "has_object", "reported", "best_score", "dice", "iou", *PAPER_KEYS, "attribute_mse"),
+    *(f"{count}_{size}" for size in SIZES for count in ("objects", "found")),
+)
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """The arrays have one size."""
+
+    truth: np.ndarray  # uint8
+    grey: np.ndarray  # uint8: the probability, not stretched
+    mask: np.ndarray  # bool: what is reported at the threshold
+    best_score: float
+    attributes: dict[str, float] | None = None
+
+
+def score_photo(photo: Photo, prediction: Prediction) -> Row:
+    truth, mask = prediction.truth > 0, prediction.mask
+    row: Row = {"photo": str(photo.image_path), "has_object": int(truth.any()), "reported": int(mask.any())}
+    row["best_score"] = prediction.best_score
+    if photo.attributes and prediction.attributes:
+        row["attribute_mse"] = attribute_mse(prediction.attributes, photo.attributes)
+    if row["has_object"]:
+        overlap = iou(mask, truth)
+        row |= {"iou": overlap, "dice": 2 * overlap / (1 + overlap)} | count_found(mask, truth)
+        row |= paper_metrics(prediction.grey, prediction.truth)
+    return row
+
+
+def count_found(mask: np.ndarray, truth: np.ndarray) -> dict[str, int]:
+    """An object is a connected region of `truth`. It is found if `mask` covers at least half of it."""
+    count, labels = cv2.connectedComponents(truth.view(np.uint8))
+    areas, covered = (np.bincount(labels[pixels], minlength=count)[1:] for pixels in (truth, mask))
+    kinds = np.digitize(areas / truth.size, list(SIZES.values())) - 1
+    counts: dict[str, int] = {}
+    for kind, size in enumerate(SIZES):
+        chosen = (kinds == kind) & (areas >= SPECK * areas.max())
+        counts |= {f"objects_{size}": int(chosen.sum()), f"found_{size}": int((chosen & (2 * covered >= areas)).sum())}
+    return counts
+
+
+def summarise(rows: Sequence[Row]) -> dict[str, float]:
+    labelled, empty = ([row for row in rows if row["has_object"] == wanted] for wanted in (1, 0))
+    scores: dict[str, float] = {}
+    if labelled:
+        scores |= {"images": len(labelled)} | mean_of(labelled, (*PAPER_KEYS, "iou", "dice"))
+        scores["detection_rate"] = mean_of(labelled, ["reported"])["reported"]
+        for size in SIZES:
+            scores[f"objects_{size}"] = count = sum(row[f"objects_{size}"] for row in labelled)
+            if count:
+                scores[f"found_{size}"] = sum(row[f"found_{size}"] for row in labelled) / count
+    if empty:
+        scores |= {"empty_images": len(empty), "false_alarm_rate": mean_of(empty, ["reported"])["reported"]}
+    return scores | mean_of(rows, ["attribute_mse"])

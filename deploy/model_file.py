@@ -1,16 +1,19 @@
 """Finding a model by name or path, and reading what it says about itself."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from safetensors import safe_open
 
 from deploy import shipped
 from deploy.errors import CamosegError
 from deploy.files import require_file
 from deploy.metadata import ModelInfo
 from deploy.onnx_metadata import read_metadata
+from deploy.resizing import POSITIONS, check_size, resize_graph
 
 if TYPE_CHECKING:
     import onnx
@@ -27,16 +30,24 @@ class ModelFile:
     path: Path
     info: ModelInfo
     weights_path: Path | None = None
+    resized: bool = False  # the graph at `path` is for another input size
 
     def read(self) -> "onnx.ModelProto":
         """The whole, self-contained model."""
+        from onnx.helper import set_model_props
+
         model = read_onnx(self.path)
-        return shipped.fill_weights(model, self.weights_path) if self.weights_path else model
+        if self.weights_path:
+            if self.resized:
+                with safe_open(self.weights_path, "numpy") as weights:
+                    resize_graph(model, self.info.input_size, weights.get_tensor(POSITIONS))
+            set_model_props(shipped.fill_weights(model, self.weights_path), self.info.to_metadata())
+        return model
 
     @cached_property
     def digest(self) -> str:
         """Names the content, for caches."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(str(self.info.input_size).encode() * self.resized)
         for path in filter(None, (self.path, self.weights_path)):
             with path.open("rb") as file:
                 while block := file.read(1 << 20):
@@ -66,8 +77,8 @@ def is_checkpoint(model: str | Path) -> bool:
     )
 
 
-def open_model(model: str | Path, shipped_precision: str = "fp32") -> ModelFile:
-    """A shipped model by name, in `shipped_precision`, or an ONNX file as it is written."""
+def open_model(model: str | Path, shipped_precision: str = "fp32", size: int | None = None) -> ModelFile:
+    """A shipped model by name, in `shipped_precision` and at `size`, or an ONNX file as it is written."""
     is_shipped = model in shipped.SHIPPED_MODELS
     path = shipped.graph_path(str(model), shipped_precision) if is_shipped else Path(model)
     if is_checkpoint(model):
@@ -78,4 +89,11 @@ def open_model(model: str | Path, shipped_precision: str = "fp32") -> ModelFile:
         metadata = read_metadata(require_file(path))
     except ValueError as error:
         raise CamosegError(f"{path}: {NOT_ONNX}") from error
-    return ModelFile(str(model), path, ModelInfo.from_metadata(metadata, path), shipped.WEIGHTS if is_shipped else None)
+    info = ModelInfo.from_metadata(metadata, path)
+    if size is None or size == info.input_size:
+        return ModelFile(str(model), path, info, shipped.WEIGHTS if is_shipped else None)
+    if not is_shipped:
+        raise CamosegError(f"{path}: its input size is fixed at {info.input_size}; export it again with --size {size}")
+    check_size(size)
+    path = shipped.graph_path(shipped.RESIZABLE, shipped_precision)
+    return ModelFile(str(model), path, replace(info, input_size=size), shipped.WEIGHTS, resized=True)

@@ -28,6 +28,7 @@ class Segmenter:
     `prompt` is one of those that the model was exported with; by default the first. A checkpoint takes any.
     `onnx` is the model that an engine was built from, where that does not lie beside it.
     `int8` turns INT8 matrix products on the CPU on or off; by default only the shipped models use them.
+    `size` is the input's side, for a shipped model or a checkpoint: larger is slower, and finds smaller objects.
     `roi` is the part of each frame to look at, as x0, y0, x1, y1: in pixels, or in shares if none is above 1.
     `tile` adds overlapping tiles of that side, in the frame's pixels, for small targets.
     """
@@ -41,6 +42,7 @@ class Segmenter:
         prompt: str | None = None,
         onnx: str | Path | None = None,
         int8: bool | None = None,
+        size: int | None = None,
         roi: Sequence[float] | None = None,
         tile: int | None = None,
     ) -> None:
@@ -48,7 +50,7 @@ class Segmenter:
         check_region_options(roi, tile)
         self.roi, self.tile = None if roi is None else tuple(roi), tile
         self._name = str(model)
-        self.network = open_backend(model, backend, onnx=onnx, int8=int8, prompt=prompt)
+        self.network = open_backend(model, backend, onnx=onnx, int8=int8, prompt=prompt, size=size)
         self.backend = self.network.name
         self.info = self.network.info
         self.threshold = self.info.threshold if threshold is None else threshold

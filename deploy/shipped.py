@@ -10,6 +10,7 @@ ASSETS = Path(__file__).parent / "assets"
 WEIGHTS = ASSETS / "edge.safetensors"
 SAMPLE = ASSETS / "sample.mp4"
 SHIPPED_MODELS = ("default", "fast")
+RESIZABLE = "default"  # whose graph gives every other input size
 
 
 def graph_path(name: str, precision: str) -> Path:

@@ -24,12 +24,9 @@ def export_onnx(
     if Path(output).suffix.lower() != ".onnx":
         raise CamosegError(f"{output}: the output must end in .onnx")
     texts = [prompt] if isinstance(prompt, str) else prompt or []
-    ready = open_model(run, precision) if run in shipped.SHIPPED_MODELS else None
-    if ready and not texts and size in (None, ready.info.input_size):  # traced and compared before it was shipped
-        from onnx.helper import set_model_props
-
+    if run in shipped.SHIPPED_MODELS and not texts:  # traced and compared before it was shipped
+        ready = open_model(run, precision, size)
         model, info, checked = ready.read(), ready.info, ""
-        set_model_props(model, info.to_metadata())
     else:
         from export.tracing import describe, finish, trace, verify
         from model.checkpoint import Checkpoint

@@ -15,9 +15,9 @@ from deploy.backends.base import model_inputs
 from deploy.backends.onnx_runtime import OnnxRuntimeBackend
 from deploy.metadata import INPUT_NAME, ModelInfo
 from deploy.parity import EXACT, ROUNDED, check_parity, sample_inputs
+from deploy.resizing import check_size
 from model.checkpoint import Checkpoint
 from model.inference import InferenceNetwork
-from model.networks import check_size
 
 OPSET = 20  # the newest that TensorRT 10.3 reads; GELU and layer normalisation are one operator each
 IR_VERSION = 9  # the oldest that holds that opset, for JetPack's older parsers
@@ -26,7 +26,7 @@ DTYPES = {"fp32": torch.float32, "fp16": torch.float16}
 
 def describe(checkpoint: Checkpoint, precision: str, size: int | None, prompts: Sequence[str] = ()) -> ModelInfo:
     size = size or checkpoint.info.input_size
-    check_size(checkpoint.network, size)
+    check_size(size, checkpoint.network.backbone.patch)
     return replace(checkpoint.info, precision=precision, input_size=size, prompts=tuple(prompts))
 
 

@@ -11,6 +11,7 @@ from torch import Tensor
 from deploy.backends.base import Backend
 from deploy.errors import CamosegError
 from deploy.metadata import INPUT_NAME
+from deploy.resizing import check_size
 from model.checkpoint import Checkpoint
 from model.inference import InferenceNetwork
 from model.prompting import encode_prompts
@@ -23,12 +24,13 @@ class EagerBackend(Backend):
 
     name, precision, manner = "torch-eager", "fp32", "eager"
 
-    def __init__(self, model: str | Path, prompt: str | None) -> None:
+    def __init__(self, model: str | Path, prompt: str | None, size: int | None = None) -> None:
         if Path(model).suffix.lower() == ".onnx":
             raise CamosegError(f"{model}: the {self.name} backend runs a checkpoint, a run, default or fast")
         checkpoint = Checkpoint.open(model)
         prompts, embeddings = encode_prompts(checkpoint, [] if prompt is None else [prompt], str(model))
-        self.info = replace(checkpoint.info, precision=self.precision, prompts=tuple(prompts))
+        check_size(size := size or checkpoint.info.input_size, checkpoint.network.backbone.patch)
+        self.info = replace(checkpoint.info, input_size=size, precision=self.precision, prompts=tuple(prompts))
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         checkpoint.network.fix_size(self.info.input_size)
         network = InferenceNetwork(checkpoint.network, self.info.outputs, embeddings)
@@ -48,8 +50,8 @@ class GraphBackend(EagerBackend):
     name, precision, manner = "torch", "fp16", "CUDA graph"
 
     @torch.no_grad()
-    def __init__(self, model: str | Path, prompt: str | None) -> None:
-        super().__init__(model, prompt)
+    def __init__(self, model: str | Path, prompt: str | None, size: int | None = None) -> None:
+        super().__init__(model, prompt, size)
         self._lock, self._stream, self._graph = threading.Lock(), torch.cuda.Stream(), torch.cuda.CUDAGraph()
         self._pixels = torch.zeros(self.info.input_shapes[INPUT_NAME], dtype=torch.uint8, device=self.device)
         self._stream.wait_stream(torch.cuda.current_stream())
@@ -75,6 +77,6 @@ def _pinned(like: Tensor) -> Tensor:
     return torch.empty(like.shape, dtype=like.dtype, pin_memory=True)
 
 
-def open_fastest(model: str | Path, prompt: str | None) -> Backend:
+def open_fastest(model: str | Path, prompt: str | None, size: int | None = None) -> Backend:
     """Without a GPU there is no graph to record, and FP16 would be slower."""
-    return (GraphBackend if torch.cuda.is_available() else EagerBackend)(model, prompt)
+    return (GraphBackend if torch.cuda.is_available() else EagerBackend)(model, prompt, size)

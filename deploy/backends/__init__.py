@@ -25,6 +25,7 @@ def open_backend(
     onnx: str | Path | None = None,
     int8: bool | None = None,
     prompt: str | None = None,
+    size: int | None = None,
 ) -> Backend:
     """Start `backend`, or fail. Only `auto` moves on to another one, and it says why.
 
@@ -42,17 +43,17 @@ def open_backend(
             raise CamosegError(f"{engine}: an engine runs only on the tensorrt backend")
         if onnx is None and not engine.with_suffix(".onnx").is_file():
             raise CamosegError(f"{engine}: put its ONNX file beside it, or name that with --onnx")
-        return open_engine_file(engine, open_model(onnx or engine.with_suffix(".onnx"), "fp16"))
+        return open_engine_file(engine, open_model(onnx or engine.with_suffix(".onnx"), "fp16", size))
     if backend in TORCH_BACKENDS:
         for entry in entry_points(group="camoseg.backends", name=backend):
-            return entry.load()(model, prompt)
+            return entry.load()(model, prompt, size)
         raise BackendError(f"the {backend} backend is not registered: in the checkout, run pip install '.[train]'")
 
-    note, source = "", open_model(model)
+    note, source = "", open_model(model, size=size)
     for name, installed, start in (("tensorrt", has_tensorrt, open_tensorrt), ("cuda", has_cuda_provider, open_cuda)):
         if backend == name or (backend == "auto" and not int8 and installed()):
             try:
-                return start(open_model(model, "fp16") if source.weights_path else source)
+                return start(open_model(model, "fp16", size) if source.weights_path else source)
             except BackendError as error:
                 if backend == name:
                     raise BackendError(f"the {name} backend cannot start: {error}") from error

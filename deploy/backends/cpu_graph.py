@@ -83,5 +83,5 @@ def _write_fused(model: onnx.ModelProto, path: Path) -> list[str]:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        write_for_cpu(open_model(sys.argv[1]), scratch := Path(folder, "cpu.onnx"))
+        write_for_cpu(open_model(sys.argv[1], size=int(sys.argv[2])), scratch := Path(folder, "cpu.onnx"))
         sys.stdout.buffer.write(scratch.read_bytes())

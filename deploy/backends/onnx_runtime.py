@@ -92,7 +92,8 @@ def _open_as_written(model: ModelFile, provider: str) -> OnnxRuntimeBackend:
 def _open_int8(model: ModelFile) -> OnnxRuntimeBackend:
     # In this process, the 300 MB that the rewrite takes would never go back to the system.
     name = model.name if model.weights_path else str(model.path.resolve())
-    return _open_cached(model, "int8", CPU, lambda: output_of(start_module("deploy.backends.cpu_graph", name)))
+    command = "deploy.backends.cpu_graph", name, str(model.info.input_size)
+    return _open_cached(model, "int8", CPU, lambda: output_of(start_module(*command)))
 
 
 def _open_cached(model: ModelFile, precision: str, provider: str, make: Callable[[], bytes]) -> OnnxRuntimeBackend:

@@ -76,7 +76,7 @@ def _plain(pixels: np.ndarray, cut_out: bool) -> np.ndarray:
     if pixels.ndim == 2:
         return pixels
     blue, green, red, *alpha = cv2.split(pixels)
-    if alpha and cut_out and (np.ptp(alpha[0]) or not (alpha[0].any() or np.ptp(blue | green | red))):
+    if alpha and cut_out and (np.ptp(alpha[0]) or not (alpha[0].any() or np.ptp(pixels[..., :3], axis=(0, 1)).any())):
         return alpha[0]
     if np.array_equal(blue, green) and np.array_equal(blue, red):
         return blue

@@ -1,6 +1,5 @@
 """Whole networks, and the registry that recipes and checkpoints name them by."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -12,9 +11,8 @@ from model.networks.base import Network
 from model.networks.edge import EdgeNetwork
 from model.networks.lgsan import LgsanNetwork
 
-__all__ = ["ARCHITECTURES", "Network", "build_network", "check_size"]
+__all__ = ["ARCHITECTURES", "Network", "build_network"]
 ARCHITECTURES: dict[str, Callable[..., Network]] = {"edge": EdgeNetwork, "acumen": AcumenNetwork, "lgsan": LgsanNetwork}
-MIN_SIZE = 56
 
 
 def build_network(architecture: str, settings: dict[str, Any], *, pretrained: bool = False) -> Network:
@@ -28,10 +26,3 @@ def build_network(architecture: str, settings: dict[str, Any], *, pretrained: bo
         raise CamosegError(f"cannot build the {architecture} network: {problem['loc'][0]}: {problem['msg']}") from error
     except (AssertionError, TypeError, ValueError, RuntimeError, OSError) as error:
         raise CamosegError(f"cannot build the {architecture} network: {first_line(error)}") from error
-
-
-def check_size(network: Network, size: int) -> None:
-    patch = network.backbone.patch
-    least, most = math.ceil(MIN_SIZE / patch) * patch, 148 * patch
-    if size % patch or not least <= size <= most:
-        raise CamosegError(f"the input size must be a multiple of {patch} from {least} to {most}, not {size}")

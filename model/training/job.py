@@ -13,11 +13,12 @@ from accelerate import Accelerator
 from deploy.errors import CamosegError
 from deploy.outputs.table import write_table
 from deploy.processes import output_of, start_module
+from deploy.resizing import check_size
 from model.checkpoint import CHECKPOINT_NAME, Checkpoint
 from model.data.copies import Copies
 from model.data.samples import Samples
 from model.evaluation.pictures import draw_comparison, write_sheet
-from model.networks import build_network, check_size
+from model.networks import build_network
 from model.training.inputs import Folders, Inputs, gather
 from model.training.model_info import choose_size, describe_run
 from model.training.recipe import Recipe, load_recipe
@@ -106,7 +107,7 @@ def _set_up(
     if side < sizes[-1]:
         sizes = [min(stage, side) for stage in sizes]
     for used in {*sizes, side}:
-        check_size(network, used)
+        check_size(used, network.backbone.patch)
     plan = Plan(recipe=recipe, sizes=sizes, view=view, data=inputs.fingerprints[0], val=inputs.fingerprints[1])
     plan.check_same(output)
 

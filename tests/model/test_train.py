@@ -7,8 +7,9 @@ import pytest
 import torch
 from safetensors.torch import load_file
 
+from deploy.resizing import check_size
 from model.checkpoint import Checkpoint
-from model.networks import build_network, check_size
+from model.networks import build_network
 from model.training.objective import Objective
 from model.training.optimiser import build_optimiser, set_rates
 from model.training.recipe import RECIPES, load_recipe
@@ -116,7 +117,7 @@ def test_built_in_recipes_build_and_end_at_their_last_size(name):
     for epochs in (1, 2, 50):
         sizes = recipe.epoch_sizes(epochs)
         assert (len(sizes), sizes[-1]) == (epochs, recipe.stages[-1].size)
-        check_size(network, sizes[0])
+        check_size(sizes[0], network.backbone.patch)
 
 
 def test_learning_rates_fall_with_depth_and_follow_the_schedule(tiny_recipe):

@@ -64,9 +64,9 @@ def measure(
             row = _row(variant.model, segmenter.backend, segmenter.network.precision, shared | times[variant])
             row |= time_whole_runs(variant.options, clip.absolute(), frames, photo, scratch)
             row |= {"description": segmenter.description}
-            rows.append(
-                row | ({"accuracy": summarise(score_photos(model_predictor(segmenter), photos))} if data else {})
-            )
+            if data:
+                row["accuracy"] = summarise(score_photos(model_predictor(segmenter), photos), segmenter.threshold)
+            rows.append(row)
     peer_rows = [_row(peer.model, peer.backend, peer.precision, times[peer]) for peer in others]
     if yardstick:
         for row in rows + peer_rows:

@@ -48,10 +48,6 @@ def _numbers(text: str) -> list[float]:
         raise argparse.ArgumentTypeError(f"{text} is not numbers with commas between them") from None
 
 
-def _names(text: str) -> list[str]:
-    return [part.strip() for part in text.split(",")]
-
-
 def positive_int(text: str) -> int:
     if int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text} is not 1 or more")
@@ -60,7 +56,7 @@ def positive_int(text: str) -> int:
 
 def add_foreground_option(parser: argparse._ActionsContainer) -> None:
     words = "what marks the object, if not every label: mask values such as 1,2 or '#800000', or class names"
-    parser.add_argument("--foreground", metavar="A,B", type=_names, default=(), help=words)
+    parser.add_argument("--foreground", metavar="A,B", default=(), help=words)
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 os.environ["OPENCV_LOG_LEVEL"] = "OFF"  # the commands set it too, but OpenCV reads it only when it is imported
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ["OMP_NUM_THREADS"] = "1"  # PyTorch's threads spin, and would starve the other worker
 
 from camoseg.__main__ import main
 from tests import fake_gpu, helpers, papers

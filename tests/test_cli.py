@@ -24,7 +24,7 @@ def test_each_command_is_reachable_both_ways_and_its_help_loads_nothing_heavy(na
 def test_a_command_that_needs_the_train_extra_says_so():
     code = "import sys; sys.modules['torch'] = None; from camoseg.__main__ import main; sys.exit(main())"
     result = subprocess.run(
-        [sys.executable, "-c", code, "export", "--size", "112", "--output", "m.onnx"], capture_output=True, text=True
+        [sys.executable, "-c", code, "export", "runs/mine", "--output", "m.onnx"], capture_output=True, text=True
     )
     assert result.returncode == 1
     assert result.stderr == "error: camoseg export needs torch: in the checkout, run pip install '.[train]'\n"

@@ -17,8 +17,15 @@ from model.data.readers.listing import Listing
 from model.data.readers.mask_folders import read_mask_folders
 from model.data.readers.yolo import read_yolo
 
+Foreground = str | int | Sequence[str | int]
 READERS = (read_mask_folders, read_coco, read_labelme, read_yolo)
 DEPTH = 2  # of folders between the root and a layout, such as train/clip-1/
+
+
+def foreground_names(given: Foreground) -> tuple[str, ...]:
+    """From a list, or from text with commas."""
+    parts = str(given).split(",") if isinstance(given, str | int) else given
+    return tuple(str(part).strip() for part in parts)
 
 
 def list_photos(root: Path, foreground: Sequence[str] = (), *, classes: bool = False) -> Listing:
@@ -58,10 +65,10 @@ def each_once(photos: Sequence[Photo]) -> list[Photo]:
     return list({photo.image_path.absolute(): photo for photo in photos}.values())
 
 
-def empty_scenes(folder: Path, split: str | None = None) -> list[Photo]:
+def empty_scenes(folder: Path) -> list[Photo]:
     """A plain folder of photos that hold no object."""
     names = names_in(folder, images_in(folder))
-    return [Photo(name, path, split=split or split_named(name.split("/")[:-1])) for path, name in names.items()]
+    return [Photo(name, path, split=split_named(name.split("/")[:-1])) for path, name in names.items()]
 
 
 def _read_folder(folder: Path, listing: Listing, classes: bool, depth: int) -> None:

@@ -70,3 +70,11 @@ def split_named(words: Sequence[str]) -> str | None:
             if re.fullmatch(rf"{pattern}([ _-]?(data|set|dataset)|\d{{4}})?", word, re.IGNORECASE):
                 return split
     return None
+
+
+def image_folder(folder: Path) -> Path:
+    return next(iter(subfolders(folder, IMAGE_FOLDERS)), folder)
+
+
+def photos_below(folder: Path) -> list[Path]:
+    return files_below(folder, skipped={*LABEL_FOLDERS, *EMPTY_FOLDERS})

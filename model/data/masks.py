@@ -17,6 +17,10 @@ LEAST_WHITE = 64  # below this, values are class numbers and not shades
 COLOUR = 1 << 24  # marks a code as 0xRRGGBB
 
 
+class AmbiguousMaskError(CamosegError):
+    """One answer, the foreground, serves every such mask of a data set."""
+
+
 @dataclass(frozen=True)
 class MaskFile:
     path: Path
@@ -43,7 +47,7 @@ def read_mask(path: Path, foreground: Sequence[str] = ()) -> np.ndarray:
     mask = _chosen(np.asarray(header) if indices else plain, wanted, lossy) if wanted else _only_label(plain, lossy)
     if mask is None:
         values = [_name(code) for code in _Values(np.asarray(header) if indexed else plain, lossy).labels()]
-        raise CamosegError(
+        raise AmbiguousMaskError(
             f"{path}: cannot tell which of the values {', '.join(values[:MOST_LABELS])} mark the object; "
             f"name them, as in --foreground '{values[-1]}'"
         )

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from model.data.folders import name_in
+from deploy.images import is_image
+from model.data.folders import entries, files_below, image_folder, name_in, subfolders
 
 _ENDING = re.compile(r"(\.(jpe?g|png|bmp|webp|tiff?))?([ _.-](mask|gt|label|seg|segmentation))?$", re.IGNORECASE)
 
@@ -59,3 +60,18 @@ def pair(photos: Mapping[Path, str], files: Mapping[Path, str]) -> Pairs:
 def _composed(name: str) -> str:
     """macOS stores an accent apart from its letter."""
     return unicodedata.normalize("NFC", name)
+
+
+def label_files(folder: Path, suffix: str, names: Sequence[str]) -> tuple[Path, list[Path]]:
+    """Where the label files lie, and those: in a subfolder with one of `names`, or else beside their photos."""
+
+    def is_label(path: Path) -> bool:
+        return path.suffix.lower() == suffix
+
+    images = image_folder(folder)
+    for labels in subfolders(folder, names):
+        if paths := files_below(labels, is_label):
+            return labels, paths
+    beside = files_below(images) if images != folder else list(filter(is_image, entries(folder)))
+    paths = files_below(images, is_label)
+    return images, paths if pair(names_in(images, beside), names_in(images, paths)).paired else []

@@ -13,6 +13,7 @@ from deploy.cores import on_every_core
 from deploy.errors import CamosegError, first_line
 from deploy.images import read_image
 from model.data.copies import Copies
+from model.data.masks import AmbiguousMaskError
 from model.data.orientation import UPRIGHT, read_orientation, swaps_sides
 from model.data.photo import Photo
 
@@ -47,14 +48,16 @@ class Survey:
 
 def survey(photos: Sequence[Photo], copies: Copies) -> Survey:
     found, digest = Survey(), hashlib.sha256()
+    ambiguous: list[str] = []
     results = on_every_core(partial(_read, copies=copies), photos)
     for result in tqdm(results, "checking", len(photos), unit="photo", disable=None, leave=False):
-        if isinstance(result, str):
-            found.problems.append(result)
+        if isinstance(result, CamosegError):
+            (ambiguous if isinstance(result, AmbiguousMaskError) else found.problems).append(str(result))
         else:
             found.facts.append(result[0])
             for part in result[1]:
                 digest.update(part)
+    found.problems += [first + f" ({len(ambiguous)} such masks)" * (len(ambiguous) > 1) for first in ambiguous[:1]]
     found.fingerprint = digest.hexdigest()
     if turned := next((facts.photo for facts in found.facts if facts.turned), None):
         found.problems += [
@@ -67,7 +70,7 @@ def survey(photos: Sequence[Photo], copies: Copies) -> Survey:
     return found
 
 
-def _read(photo: Photo, copies: Copies) -> tuple[Facts, list[bytes]] | str:
+def _read(photo: Photo, copies: Copies) -> tuple[Facts, list[bytes]] | CamosegError:
     """The facts, and the bytes that the fingerprint is made of; or else the problem."""
     try:
         image, data = read_image(photo.image_path), photo.image_path.read_bytes()
@@ -75,9 +78,9 @@ def _read(photo: Photo, copies: Copies) -> tuple[Facts, list[bytes]] | str:
         mask = photo.fitted(drawn, image.shape[:2])
         fixation = photo.read_fixation(mask.shape).tobytes() if photo.fixation_path else b""
     except CamosegError as error:
-        return str(error)
+        return error
     except OSError as error:
-        return f"{error.filename}: {first_line(error)}"
+        return CamosegError(f"{error.filename}: {first_line(error)}")
 
     largest_area = thickness = 0.0
     height, width = mask.shape

@@ -1,7 +1,6 @@
 """Scoring a model, or saved predictions, on photos or videos."""
 
 import json as jsonlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,10 @@ from deploy.outputs.table import write_table
 from deploy.result import PIXEL_THRESHOLD
 from deploy.segmenter import Segmenter, check_threshold
 from deploy.tracking import SMOOTH
+from model.data.dataset import Foreground, foreground_names
 from model.evaluation.photos import find_predictions, model_predictor, photos_to_score, saved_predictor, score_photos
 from model.evaluation.report import write_page
-from model.evaluation.scores import COLUMNS, PAPER_KEYS, summarise
+from model.evaluation.scores import COLUMNS, summarise
 from model.evaluation.video import evaluate_clips, labelled_clips
 
 PathLike = str | Path | None
@@ -26,7 +26,7 @@ def evaluate(
     empty: PathLike = None,
     masks: PathLike = None,
     predictions: PathLike = None,
-    foreground: Sequence[str | int] = (),
+    foreground: Foreground = (),
     classes: str | None = None,
     smooth: bool = SMOOTH,
     json: PathLike = None,
@@ -38,7 +38,7 @@ def evaluate(
     data, empty, masks, predictions, json, csv, html = (
         Path(path) if path else None for path in (data, empty, masks, predictions, json, csv, html)
     )
-    values = tuple(map(str, foreground))
+    values = foreground_names(foreground)
 
     def check_outputs(inputs: list[Path]) -> None:
         InputGuard([*inputs, *model_paths(model)]).check_all(Path(path) for path in (json, csv, html) if path)
@@ -50,9 +50,8 @@ def evaluate(
         check_outputs([path for video, truths in clips for path in (video, *truths)])
         scores = evaluate_clips(Segmenter(**model), clips, smooth, values)
     else:
-        if predictions and (
-            given := [name for name in ("model", "prompt") if model.get(name)] + ["classes"] * bool(classes)
-        ):
+        chosen = {"model": model.get("model"), "prompt": model.get("prompt"), "classes": classes}
+        if predictions and (given := [name for name, value in chosen.items() if value]):
             raise CamosegError(f"give --{given[0]} or --predictions, not both")
         if not (photos := photos_to_score(data, empty, values, classes=bool(classes))):
             raise CamosegError("give --data, --empty or both")
@@ -61,19 +60,17 @@ def evaluate(
         check_outputs([*(path for photo in photos for path in photo.paths), *saved.values(), *tables])
         if predictions:
             check_threshold(threshold := model.get("threshold", PIXEL_THRESHOLD))
-            predict, subject = saved_predictor(saved, threshold), str(predictions)
+            predict = saved_predictor(saved, threshold)
         else:
             segmenter = Segmenter(**model)
             predict, threshold = model_predictor(segmenter, photos, classes), segmenter.threshold
-            subject = str(model.get("model", "default"))
         rows = score_photos(predict, photos)
-        summary = summarise(rows)
-        scores = {key: summary[key] for key in ("images", *PAPER_KEYS) if key in summary}
-        scores |= {"threshold": float(threshold)} | summary
+        scores = summarise(rows, threshold)
         if csv:
             write_table(csv, COLUMNS, rows)
         if html:
-            write_page(html, f"{subject} on {data or empty}", scores, list(zip(photos, rows, strict=True)), predict)
+            heading = f"{predictions or model.get('model', 'default')} on {data or empty}"
+            write_page(html, heading, scores, list(zip(photos, rows, strict=True)), predict)
     if json:
         write_atomically(json, (jsonlib.dumps(scores, indent=2) + "\n").encode())
     return scores

@@ -58,11 +58,11 @@ def count_found(mask: np.ndarray, truth: np.ndarray) -> dict[str, int]:
     return counts
 
 
-def summarise(rows: Sequence[Row]) -> dict[str, float]:
+def summarise(rows: Sequence[Row], threshold: float) -> dict[str, float]:
     labelled, empty = ([row for row in rows if row["has_object"] == wanted] for wanted in (1, 0))
-    scores: dict[str, float] = {}
+    scores: dict[str, float] = {"images": len(labelled)} if labelled else {}
+    scores |= mean_of(labelled, PAPER_KEYS) | {"threshold": float(threshold)} | mean_of(labelled, ("iou", "dice"))
     if labelled:
-        scores |= {"images": len(labelled)} | mean_of(labelled, (*PAPER_KEYS, "iou", "dice"))
         scores["detection_rate"] = mean_of(labelled, ["reported"])["reported"]
         for size in SIZES:
             scores[f"objects_{size}"] = count = sum(row[f"objects_{size}"] for row in labelled)

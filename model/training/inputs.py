@@ -79,22 +79,21 @@ def gather(folders: Folders, recipe: Recipe, copies: Copies) -> Inputs:
 
 def _sides(folders: Folders, listings: Sequence[Listing], notes: list[str]) -> tuple[list[Photo], list[Photo]]:
     """The photos that were given for training, and those for validation. A data set's test split is for neither."""
-    photos = listings[0].photos
-    if not any(photo.label and photo.split in ("train", None) for photo in photos):  # so the name says nothing here
-        meant = first_split(photos, ["val", "test"])
-        photos = [replace(photo, split=None) for photo in meant] + [photo for photo in photos if not photo.split]
-    if folders.val:
-        photos = [photo for photo in photos if photo.split != "val"]
-        photos += [
-            replace(photo, split="val") for photo in first_split(listings[1].photos, [None, "val", "test", "train"])
-        ]
-    photos += empty_scenes(folders.empty) if folders.empty else []
-    photos += empty_scenes(folders.empty_val, "val") if folders.empty_val else []
-    if tests := sum(photo.split == "test" for photo in photos):
+    found = listings[0].photos
+    if not any(photo.label and photo.split in ("train", None) for photo in found):  # then it is all there is
+        only = first_split(found, ["val", "test"])
+        found = [replace(photo, split=None) for photo in only] + [photo for photo in found if not photo.split]
+    if tests := sum(photo.split == "test" for photo in found):
         notes.append(f"{folders.data}: its {tests} test photos are left for camoseg eval")
-    return each_once([p for p in photos if p.split in ("train", None)]), each_once(
-        [p for p in photos if p.split == "val"]
-    )
+
+    val = first_split(listings[1].photos, [None, "val", "test", "train"]) if folders.val else []
+    val += empty_scenes(folders.empty_val) if folders.empty_val else []
+    named = {photo.image_path.absolute() for photo in val}  # their folders may lie inside the data set's
+    rest = [photo for photo in found if photo.image_path.absolute() not in named]
+    found = rest if any(photo.label for photo in rest) else found
+    scenes = empty_scenes(folders.empty) if folders.empty else []
+    own_val = [photo for photo in (scenes if folders.val else found + scenes) if photo.split == "val"]
+    return each_once([photo for photo in found + scenes if photo.split in ("train", None)]), each_once(val + own_val)
 
 
 def _check_objects(photos: Sequence[Facts], folders: Folders) -> None:

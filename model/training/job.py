@@ -1,7 +1,6 @@
 """A whole training run: from a user's folders to a checked model."""
 
 import logging
-import shlex
 import tempfile
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -11,26 +10,22 @@ import torch
 from accelerate import Accelerator
 
 from deploy.errors import CamosegError
-from deploy.outputs.table import write_table
-from deploy.processes import output_of, start_module
 from deploy.resizing import check_size
 from model.checkpoint import CHECKPOINT_NAME, Checkpoint
 from model.data.copies import Copies
+from model.data.dataset import Foreground, foreground_names
 from model.data.samples import Samples
-from model.evaluation.pictures import draw_comparison, write_sheet
 from model.networks import build_network
 from model.training.inputs import Folders, Inputs, gather
 from model.training.model_info import choose_size, describe_run
 from model.training.recipe import Recipe, load_recipe
+from model.training.results import ONNX_NAME, write_results
 from model.training.run_folder import Plan, check_folder
 from model.training.state import STATE_NAME
 from model.training.trainer import Trainer, start_accelerator
-from model.training.validation import predict
 
 log = logging.getLogger("camoseg")
-ONNX_NAME = "model.onnx"
 COPY_SIDE = 1.6  # times the largest input, for the samples that zoom in
-SAMPLE_PICTURES = 12
 
 
 def train(
@@ -42,7 +37,7 @@ def train(
     empty: str | Path | None = None,
     val: str | Path | None = None,
     empty_val: str | Path | None = None,
-    foreground: Sequence[str | int] = (),
+    foreground: Foreground = (),
     skip_bad: bool = False,
     model: str | Path | None = None,
     size: int | None = None,
@@ -60,8 +55,8 @@ def train(
     length = {"steps": None if epochs else steps or settings.steps}
     settings = settings.model_copy(update=length | {"start": str(model) if model else settings.start})
     check_folder(output)
-    optional = [Path(folder) if folder else None for folder in (empty, val, empty_val)]
-    folders = Folders(Path(data), optional[0], optional[1], optional[2], tuple(map(str, foreground)), skip_bad)
+    empty, val, empty_val = (Path(folder) if folder else None for folder in (empty, val, empty_val))
+    folders = Folders(Path(data), empty, val, empty_val, foreground_names(foreground), skip_bad)
 
     accelerator = start_accelerator()
     if settings.batch % (processes := accelerator.num_processes):
@@ -78,7 +73,7 @@ def train(
             trainer.run(max_steps)
             accelerator.end_training()
             if accelerator.is_main_process:
-                _finish(trainer, inputs, output)
+                write_results(trainer, inputs)
     return output / (ONNX_NAME if settings.export else CHECKPOINT_NAME)
 
 
@@ -121,39 +116,3 @@ def _set_up(
     held_out = [facts.stand_in for facts in inputs.val]
     trainer = Trainer(accelerator, recipe, Checkpoint(network, recipe.network, info), samples, held_out, output)
     return trainer, plan, inputs
-
-
-def _finish(trainer: Trainer, inputs: Inputs, output: Path) -> None:
-    sides = {"train": inputs.train, "val": inputs.val}
-    rows = [{"photo": str(facts.photo.image_path), "use": use} for use, side in sides.items() for facts in side]
-    write_table(output / "split.csv", ("photo", "use"), rows)
-    trainer.history.draw()
-
-    photos = [facts.stand_in for facts in inputs.val or inputs.train]
-    photos = photos[:: -(-len(photos) // SAMPLE_PICTURES)]
-    network, info = trainer.deployed(photos, Checkpoint.load(output))
-    pictures = []
-    for photo in photos:
-        image, mask = photo.read()
-        pictures.append(draw_comparison(image, mask, predict(network, info, image, photo.prompt, info.threshold).mask))
-    write_sheet(output / "samples.jpg", pictures)
-
-    if best := trainer.history.best:
-        log.info("kept step %d: Dice %.3f on validation, threshold %.2f", best["step"], best["dice"], best["threshold"])
-    if trainer.recipe.export:
-        _export(output)
-    else:
-        run = shlex.quote(str(output))
-        log.info("wrote %s; next: camoseg export %s --output model.onnx", output / CHECKPOINT_NAME, run)
-
-
-def _export(output: Path) -> None:
-    """Through the command, since imports point from `export` to `model`."""
-    path = output / ONNX_NAME
-    if not path.exists() or path.stat().st_mtime_ns < (output / CHECKPOINT_NAME).stat().st_mtime_ns:
-        log.info("exporting, and checking the result against PyTorch")
-        try:
-            output_of(start_module("export.to_onnx", str(output.absolute()), "--output", str(path.absolute())))
-        except ChildProcessError as error:
-            raise CamosegError(f"{output}: trained, but not exported: {str(error).removeprefix('error: ')}") from error
-    log.info("wrote %s; run it with:\n  camoseg run --camera 0 --model %s", path, shlex.quote(str(path)))

@@ -164,12 +164,7 @@ def test_the_shipped_model_holds_its_validation_scores(evaluate):
     assert scores["s_measure"] >= 0.845
     assert scores["detection_rate"] >= 0.93
     assert scores["false_alarm_rate"] <= 0.1
-
-
-@needs_shared
-def test_the_shipped_models_attributes_beat_the_constant_guess(cli):
-    assert cli("eval", "--data", SHARED / "val", "--json", "s.json")[0] == 0
-    assert json.loads(Path("s.json").read_text())["attribute_mse"] <= 0.004
+    assert scores["attribute_mse"] <= 0.004  # better than the constant guess
 
 
 @pytest.fixture

@@ -197,3 +197,17 @@ def test_validating_on_the_training_photos_gets_a_split_of_its_own(cli, finetune
     status, lines = cli(*finetune, "--val", "set", "--output", "run")
     assert (status, sum("stands in both" in line for line in lines)) == (0, 10)
     assert lines[10] == "photos to train on: 8 with objects, 0 empty; to validate on: 2 with objects, 0 empty"
+
+
+def test_a_validation_folder_inside_the_data_set_is_not_trained_on(cli, finetune):
+    for seed, folder in enumerate(("barn", "pond")):
+        write_data_set(Path("all", folder), 3 + seed, seed, labels=False)
+    lines = cli(*finetune, "--data", "all", "--val", "all/barn", "--output", "run")[1]
+    assert lines[0] == "photos to train on: 4 with objects, 0 empty; to validate on: 3 with objects, 0 empty"
+
+
+def test_masks_with_two_labels_get_one_question_and_its_answer_trains(cli, refused, finetune):
+    for path in Path("set/GT").iterdir():
+        save_image(path, 1 + scene(size_wh=(96, 80))[..., 0] // 255)
+    assert refused(*finetune, "--output", "run").endswith("as in --foreground '2' (10 such masks)")
+    assert cli(*finetune, "--output", "run", "--foreground", 2)[0] == 0

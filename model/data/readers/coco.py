@@ -1,5 +1,6 @@
 """COCO's JSON, with polygons or run lengths, in the folder or in its `annotations/`."""
 
+import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,8 +8,9 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from deploy.errors import CamosegError
-from model.data.folders import entries, split_named, subfolders
-from model.data.readers.listing import Listing, photos_below, read_json
+from deploy.files import read_text
+from model.data.folders import entries, photos_below, split_named, subfolders
+from model.data.readers.listing import Listing
 from model.data.shapes import Shape, photo_size, polygons
 
 OTHER_TASKS = ("captions_", "person_keypoints_", "image_info_", "panoptic_", "stuff_")
@@ -28,7 +30,10 @@ def read_coco(folder: Path, listing: Listing) -> bool:
     documents = 0
     for path in (path for path in paths if path.stem not in stems):  # the others are LabelMe's
         with unreadable.reading(path, "a COCO file"):
-            if isinstance(document := read_json(path), dict) and {"images", "annotations"} <= document.keys():
+            if (
+                isinstance(document := json.loads(read_text(path)), dict)
+                and {"images", "annotations"} <= document.keys()
+            ):
                 _read_document(path, document, by_name, listed, listing)
                 documents += 1
     if not documents and not (unreadable.problems and photos):

@@ -1,13 +1,17 @@
 """LabelMe: a JSON file for each photo, beside it or in a folder of labels."""
 
 import base64
+import json
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 
-from model.data.readers.listing import Listing, image_folder, label_files, read_json
+from deploy.files import read_text
+from model.data.folders import image_folder
+from model.data.pairing import label_files
+from model.data.readers.listing import Listing
 from model.data.shapes import Shape, photo_size, polygons, run_lengths
 
 BACKGROUND = ("_background_", "__ignore__")
@@ -21,7 +25,7 @@ def read_labelme(folder: Path, listing: Listing) -> bool:
     pairs = listing.pair(image_folder(folder), labels, paths)
     for image, path in pairs.paired.items():
         with listing.reading(path, "a LabelMe file"):
-            document = read_json(path)
+            document = json.loads(read_text(path))
             width, height = photo_size(path, document["imageWidth"], document["imageHeight"])
             shapes = [shape for entry in document["shapes"] for shape in _shapes(entry, width, height)]
             listing.add(image, listing.shapes(path, shapes, (height, width)))

@@ -1,26 +1,18 @@
 """What the readers have found in a data set."""
 
-import json
 import logging
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from deploy.errors import CamosegError, first_line
-from deploy.files import read_text
-from deploy.images import is_image
 from model.data.folders import (
-    EMPTY_FOLDERS,
     IMAGE_FOLDERS,
-    LABEL_FOLDERS,
-    entries,
-    files_below,
     name_in,
+    photos_below,
     split_named,
-    subfolders,
 )
 from model.data.pairing import Pairs, names_in, pair
 from model.data.photo import Label, Photo
@@ -85,30 +77,3 @@ def show(lines: Sequence[str], kind: str, most: int = 100) -> None:
         log.warning("%s: %s", kind, line)
     if len(lines) > most:
         log.warning("and %d more %ss", len(lines) - most, kind)
-
-
-def image_folder(folder: Path) -> Path:
-    return next(iter(subfolders(folder, IMAGE_FOLDERS)), folder)
-
-
-def photos_below(folder: Path) -> list[Path]:
-    return files_below(folder, skipped={*LABEL_FOLDERS, *EMPTY_FOLDERS})
-
-
-def label_files(folder: Path, suffix: str, names: Sequence[str]) -> tuple[Path, list[Path]]:
-    """Where the label files lie, and those: in a subfolder with one of `names`, or else beside their photos."""
-
-    def is_label(path: Path) -> bool:
-        return path.suffix.lower() == suffix
-
-    images = image_folder(folder)
-    for labels in subfolders(folder, names):
-        if paths := files_below(labels, is_label):
-            return labels, paths
-    beside = files_below(images) if images != folder else list(filter(is_image, entries(folder)))
-    paths = files_below(images, is_label)
-    return images, paths if pair(names_in(images, beside), names_in(images, paths)).paired else []
-
-
-def read_json(path: Path) -> Any:
-    return json.loads(read_text(path))

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from model.data.folders import MASK_FOLDERS, files_below, subfolders
+from model.data.folders import MASK_FOLDERS, files_below, image_folder, subfolders
 from model.data.masks import MaskFile
-from model.data.readers.listing import Listing, image_folder
+from model.data.readers.listing import Listing
 
 
 def read_mask_folders(folder: Path, listing: Listing) -> bool:

@@ -6,7 +6,9 @@ import yaml
 
 from deploy.errors import CamosegError, first_line
 from deploy.files import read_text
-from model.data.readers.listing import Listing, image_folder, label_files
+from model.data.folders import image_folder
+from model.data.pairing import label_files
+from model.data.readers.listing import Listing
 from model.data.shapes import Shape, polygons
 
 CLASS_LIST = "classes.txt"

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path, PureWindowsPath
 
@@ -27,6 +28,11 @@ def class_from_name(name: str) -> str | None:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", " ", match[1]).lower()
 
 
+def _key(name: str) -> str:
+    """What is left of a name that was typed again, or that a spreadsheet took for a number."""
+    return name.lstrip("0") or "0" if name.isdigit() else unicodedata.normalize("NFC", name).casefold()
+
+
 def read_classes(path: Path, names: Collection[str]) -> dict[str, str]:
     """The class of each of the photos `names` that has one, from the CSV file if it is there, else from its name.
 
@@ -44,15 +50,15 @@ def read_classes(path: Path, names: Collection[str]) -> dict[str, str]:
         raise CamosegError(f"{path}: not a CSV file: {error}") from error
     listed: dict[str, str] = {}
     columns = [0, 1]
-    numbered = {name.lstrip("0") or "0": name for name in names if name.isdigit()}  # a spreadsheet makes 007 a 7
+    by_key = {_key(name): name for name in names}
     for number, row in enumerate(rows, start=1):
         if {"image", "class"} <= set(header := list(map(str.lower, row))):
             columns = [header.index("image"), header.index("class")]
         elif len(row) > max(columns):
             name, found = row[columns[0]], plain_prompt(row[columns[1]])
-            name = name if name in names else PureWindowsPath(name).stem
-            name = name if name in names else numbered.get(name, name)
-            if name in names and found and listed.setdefault(name, found) != found:
+            forms = [name, PureWindowsPath(name).stem]
+            name = next(filter(names.__contains__, forms + [by_key.get(_key(form), "") for form in forms]), "")
+            if name and found and listed.setdefault(name, found) != found:
                 raise CamosegError(f"{path}: row {number} gives {name} a second class")
     if not listed:
         raise CamosegError(f"{path}: gives none of the photos a class; expected the columns image and class")

@@ -19,9 +19,9 @@ def draw_comparison(image: np.ndarray, truth: np.ndarray, reported: np.ndarray) 
     """A small copy of `image`, with the true outline in green and the reported one in magenta."""
     canvas = shrink(image, SIDE).copy()
     scale = np.divide(canvas.shape[1::-1], image.shape[1::-1])
-    for mask, colour in ((truth > 127, TRUE_BGR), (reported, COLOUR_BGR)):
+    for mask, colour, line in ((truth > 127, TRUE_BGR, 3), (reported, COLOUR_BGR, 2)):
         outlines, _ = cv2.findContours(mask.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
-        cv2.polylines(canvas, [(outline * scale).astype(np.int32) for outline in outlines], True, colour, 2)
+        cv2.polylines(canvas, [(outline * scale).astype(np.int32) for outline in outlines], True, colour, line)
     return canvas
 
 

@@ -11,6 +11,7 @@ from deploy.errors import CamosegError
 from deploy.files import read_text, write_atomically
 
 Row = dict[str, float]
+CHANCE = 0.5  # of one validation photo's Dice: by this much, a round is ahead of another by chance
 CURVES = ("dice", "s_measure", "detection_rate", "false_alarm_rate")
 
 
@@ -36,9 +37,13 @@ class History:
 
     @property
     def best(self) -> Row | None:
-        """The later of two equals. A stop within a round does not compete, as an unbroken run would not have it."""
-        rows = [row for row in reversed(self.rows) if "dice" in row and row["step"] in self.round_ends]
-        return max(rows, key=merit, default=None)
+        """The latest that is behind no other by more than chance: on a few photos, the highest is mostly the luckiest.
+
+        A stop within a round does not compete, as an unbroken run would not have it.
+        """
+        rows = [row for row in self.rows if "dice" in row and row["step"] in self.round_ends]
+        highest = max(map(merit, rows), default=0)
+        return next((row for row in reversed(rows) if merit(row) >= highest - CHANCE / row["images"]), None)
 
     def draw(self) -> None:
         names = list(dict.fromkeys(name for row in self.rows for name in row))

@@ -44,4 +44,4 @@ def validate(network: InferenceNetwork, photos: Sequence[Photo], info: ModelInfo
         "attribute_mse": attribute_errors,
     }
     means = {name: float(np.mean(np.array(values))) for name, values in averaged.items() if values}
-    return mean_of(rows) | means | {"threshold": threshold}
+    return {"images": len(rows)} | mean_of(rows) | means | {"threshold": threshold}

@@ -13,6 +13,7 @@ from safetensors.torch import load_file
 import camoseg
 from model.checkpoint import Checkpoint
 from model.training import trainer
+from model.training.history import History
 from tests.helpers import load_json_lines, save_image, scene, write_data_set, write_empty_scenes
 
 on_the_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels are not deterministic")
@@ -46,7 +47,7 @@ def test_one_command_goes_from_the_shipped_model_to_a_checked_onnx_file(cli):
     for folder, suffix in (("Imgs", ".jpg"), ("GT", ".png")):
         Path("val", folder).mkdir(parents=True)
         shutil.copy(Path("my set", folder, held_out.stem + suffix), Path("val", folder))
-    best = max(row["dice"] for row in load_json_lines("my run/log.jsonl"))
+    best = History(Path("my run"), 2, [1, 2]).best["dice"]
     assert camoseg.evaluate("val", model="my run/model.onnx", backend="cpu")["dice"] == pytest.approx(best, abs=0.02)
     assert best > 0.5
 
@@ -73,11 +74,21 @@ def test_small_objects_get_a_larger_input_and_a_lower_least_area(cli, finetune):
     assert (info.input_size, info.min_area) == (128, pytest.approx(0.0003))
 
 
+@pytest.mark.parametrize(("images", "kept"), [(4, 3), (8, 2), (100, 1)])
+def test_an_earlier_round_is_kept_only_for_a_lead_that_is_more_than_chance(images, kept):
+    history = History(Path(), 0, [1, 2, 3])
+    for step, dice, alarms in ((1, 0.8, 0), (2, 0.76, 0), (3, 0.9, 0.2)):
+        history.add({"step": step, "images": images, "dice": dice, "false_alarm_rate": alarms})
+    assert history.best["step"] == kept
+
+
 @on_the_cpu
 def test_the_best_round_is_kept_beside_the_last_however_the_run_is_stopped(cli, finetune, monkeypatch):
     def run(output, *stops, dice):
         scores = iter(dice)
-        monkeypatch.setattr(trainer, "validate", lambda *_: dict.fromkeys(("dice", "threshold"), next(scores)))
+        monkeypatch.setattr(
+            trainer, "validate", lambda *_: dict.fromkeys(("dice", "threshold"), next(scores)) | {"images": 30}
+        )
         for stop in stops:
             assert cli(*finetune, "--output", output, "--max-steps", stop)[0] == 0
 

@@ -190,6 +190,6 @@ def test_attributes_that_are_not_17_shares_are_refused(text):
         labelled_photos(ROOT)
 
 
-def test_a_name_that_a_spreadsheet_took_for_a_number_keeps_its_class():
-    labels.write_text(Path("c.csv"), "sep=;\nimage;class\n7;owl\n0;moth")
-    assert read_classes(Path("c.csv"), ["007", "000"]) == {"007": "owl", "000": "moth"}
+def test_a_name_that_was_typed_again_or_taken_for_a_number_keeps_its_class():
+    labels.write_text(Path("c.csv"), "sep=;\nimage;class\n7;owl\n0;moth\nCafe\u0301.JPG;crab")
+    assert read_classes(Path("c.csv"), ["007", "000", "café"]) == {"007": "owl", "000": "moth", "café": "crab"}

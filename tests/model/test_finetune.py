@@ -131,23 +131,28 @@ def test_a_broken_off_run_goes_on_exactly(ending, cli, finetune, monkeypatch):
 
 
 @on_the_cpu
-@pytest.mark.skipif(torch.cpu._is_avx512_bf16_supported(), reason="in BF16, the split of a batch changes its rounding")
-def test_two_processes_train_as_one_does(cli, finetune, data, trained_run):
+def test_two_processes_train_as_one_does(finetune, data, trained_run):
+    start = Checkpoint.load(trained_run)
+    start.network.attributes.layers[-1].weight.data.zero_()  # so that dropout, which each draws alone, has no effect
+    start.save(Path("start.safetensors"))
     shutil.copytree("set/GT", "set/Fix", ignore=shutil.ignore_patterns("[0-5].png"))  # a label that few samples have
-    command = [*map(str, finetune), "--empty", str(data / "empty"), "--output"]
-    assert cli(*command, "one")[0] == 0
-    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
-    done = subprocess.run(
-        [*torchrun, "--nproc-per-node=2", "-m", "camoseg", *command, "two"], capture_output=True, text=True
+    code = (
+        "import torch, camoseg.__main__ as cli; torch.cpu._is_avx512_bf16_supported = lambda: False; exit(cli.main())"
     )
-    assert (done.returncode, done.stderr.count("2 processes")) == (0, 1), done.stderr
+    Path("fp32.py").write_text(code)
+    command = ["fp32.py", *map(str, finetune), "--model", "start.safetensors", "--empty", str(data / "empty")]
+    torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
+    for run, launcher in (("one", []), ("two", torchrun)):
+        done = subprocess.run([sys.executable, *launcher, *command, "--output", run], capture_output=True, text=True)
+        assert (done.returncode, done.stderr.count("2 processes")) == (0, bool(launcher)), done.stderr
+
     for alone, shared in zip(*(load_json_lines(f"{run}/log.jsonl") for run in ("one", "two")), strict=True):
         assert shared == pytest.approx(alone, abs=2e-3)
-    start, one, two = (
-        torch.cat([tensor.ravel() for tensor in load_file(f"{run}/last.safetensors").values()])
-        for run in (trained_run, "one", "two")
+    before, one, two = (
+        torch.cat([tensor.ravel() for tensor in load_file(f"{name}.safetensors").values()])
+        for name in ("start", "one/last", "two/last")
     )
-    assert (one - two).norm() < 0.02 * (one - start).norm()
+    assert (one - two).norm() < 0.02 * (one - before).norm()
 
 
 def test_one_report_lists_every_problem_before_anything_is_written(cli, finetune):

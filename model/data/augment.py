@@ -57,10 +57,19 @@ def random_look(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         torch.default_generator.manual_seed(int(rng.integers(2**63)))
         rgb = _LOOKS(rgb)
     image = cv2.cvtColor(rgb.permute(1, 2, 0).contiguous().numpy(), cv2.COLOR_RGB2BGR)
+    if rng.random() < 0.08:
+        image = _smeared(image, rng)
     if rng.random() < 0.15:
         _, jpeg = cv2.imencode(".jpg", image, [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 91))])
         image = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR))
     return image
+
+
+def _smeared(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As in a video: fewer true pixels, often fewer along one axis than the other."""
+    size_wh = image.shape[1::-1]
+    fewer = np.ceil(size_wh * rng.uniform(0.3, 0.8, 2)).astype(int).tolist()
+    return cv2.resize(cv2.resize(image, fewer, interpolation=cv2.INTER_AREA), size_wh, interpolation=cv2.INTER_LINEAR)
 
 
 def object_free_crop(image: np.ndarray, mask: np.ndarray, rng: np.random.Generator) -> Pair | None:

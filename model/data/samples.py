@@ -29,6 +29,7 @@ class Mix:
     empty: NonNegativeFloat = 0.0  # empty scenes
     crops: NonNegativeFloat = 0.0  # object-free crops of labelled photos
     pastes: NonNegativeFloat = 0.0  # objects pasted onto empty scenes
+    windows: Annotated[float, Field(ge=0, le=1)] = 0.0  # not added: photos seen in part, at about the final size
     generic: Annotated[float, Field(ge=0, le=1)] = 0.0  # not added: the samples that get the generic prompt
 
 
@@ -41,6 +42,7 @@ class Samples(Dataset[dict[str, Any]]):
     """Item `i` is the `i`th sample of the whole run. `sizes` gives each round's input size.
 
     A round is an epoch, or else an equal part of `steps`. With `view`, a sample is a window of a photo at that size.
+    Every second step is at `small_size`, if that is smaller, so that one set of weights serves both.
     """
 
     def __init__(
@@ -53,6 +55,7 @@ class Samples(Dataset[dict[str, Any]]):
         seed: int,
         steps: int | None = None,
         view: int | None = None,
+        small_size: int | None = None,
     ) -> None:
         self.photos, self.empty, self.sizes, self.seed, self.mix = photos, empty, sizes, seed, mix
         shares = {"photo": 1.0, "crop": mix.crops} | ({"empty": mix.empty, "paste": mix.pastes} if empty else {})
@@ -60,7 +63,7 @@ class Samples(Dataset[dict[str, Any]]):
         if empty and mix.empty and "empty" not in self.kinds:
             self.kinds.append("empty")
         self.per_epoch = math.ceil(len(self.kinds) / batch) * batch  # whole batches, so each has one size
-        self.batch, self.view = batch, view
+        self.batch, self.view, self.small_size = batch, view, small_size
         self.steps = steps or self.per_epoch // batch * len(sizes)
         self.round_ends = [self.steps * (place + 1) // len(sizes) for place in range(len(sizes))]
 
@@ -73,9 +76,11 @@ class Samples(Dataset[dict[str, Any]]):
         rng = np.random.default_rng((self.seed, epoch, place))
         kind = self.kinds[slot]
         photo = self.photos[slot if kind == "photo" else int(rng.integers(len(self.photos)))]
-        size = self.sizes[bisect.bisect(self.round_ends, index // self.batch)]
-        image, maps = self._view(kind, photo, self.view or size, rng)
-        if self.view:
+        size, view = self._size(index // self.batch), self.view
+        if self.mix.windows and not view and kind == "photo" and rng.random() < self.mix.windows:
+            view = max(round(self.sizes[-1] * rng.uniform(0.8, 1.1)), size)
+        image, maps = self._view(kind, photo, view or size, rng)
+        if view:
             image, maps = random_window(image, maps, size, rng)
         mask, fixation = cv2.split(maps) if maps.ndim == 3 else (maps, np.zeros_like(maps))
         described = kind == "photo" and bool(mask.any())
@@ -89,6 +94,10 @@ class Samples(Dataset[dict[str, Any]]):
             "description": (described and photo.description) or "",
             "prompt": GENERIC_PROMPT if rng.random() < self.mix.generic else photo.prompt,
         }
+
+    def _size(self, step: int) -> int:
+        size = self.sizes[bisect.bisect(self.round_ends, step)]
+        return min(size, self.small_size or size) if step % 2 else size
 
     def _view(self, kind: str, photo: Photo, size: int, rng: np.random.Generator) -> Pair:
         """The image and its mask. A fixation map rides along as the mask's second channel."""

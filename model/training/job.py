@@ -101,7 +101,7 @@ def _set_up(
         inputs.notes.append(f"the objects are small or thin, so the input is {side} px; --size {sizes[-1]} runs faster")
     if side < sizes[-1]:
         sizes = [min(stage, side) for stage in sizes]
-    for used in {*sizes, side}:
+    for used in {*sizes, side, recipe.small_size or side}:
         check_size(used, network.backbone.patch)
     plan = Plan(recipe=recipe, sizes=sizes, view=view, data=inputs.fingerprints[0], val=inputs.fingerprints[1])
     plan.check_same(output)
@@ -109,7 +109,9 @@ def _set_up(
     # Where a recipe sets the share of empty scenes, blank masks cannot crowd the objects out.
     is_scene = {f: not f.has_object and (not f.photo.label or bool(recipe.mix.empty)) for f in inputs.train}
     photos, scenes = ([f.stand_in for f in inputs.train if is_scene[f] == wanted] for wanted in (False, True))
-    samples = Samples(photos, scenes, recipe.mix, sizes, recipe.batch, recipe.seed, recipe.steps, view)
+    samples = Samples(
+        photos, scenes, recipe.mix, sizes, recipe.batch, recipe.seed, recipe.steps, view, recipe.small_size
+    )
     info = describe_run(recipe, network, samples, inputs.train, start.info if start else None)
     dropped = recipe.losses.model_copy(update={head: 0.0 for head in network.extras if head not in info.outputs})
     recipe = recipe.model_copy(update={"losses": dropped})

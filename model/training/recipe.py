@@ -67,6 +67,7 @@ class Recipe(_Settings):
     presence_stand_in: Literal["crops", "none"] = "crops"
     stages: list[Stage] = Field(min_length=1)
     steps: PositiveInt | None = None
+    small_size: PositiveInt | None = None
     largest_size: PositiveInt | None = None
     hold_out: float = Field(0.0, ge=0, le=0.5)
     export: bool = False

@@ -73,6 +73,19 @@ def test_a_length_in_steps_is_shared_among_the_rounds(data):
     assert sorted(samples[index]["name"] for index in range(8)) == list("01234567")
 
 
+def test_every_second_step_is_at_the_small_size(data):
+    samples = Samples(labelled_photos(data / "train"), [], Mix(), [24, 48], batch=2, seed=0, small_size=32)
+    assert [len(sample["pixels"]) for sample in map(samples.__getitem__, range(16))][::2] == [24] * 4 + [48, 32] * 2
+
+
+def test_windows_show_objects_at_about_the_final_scale(data):
+    def first_round_area(mix):
+        samples = Samples(labelled_photos(data / "train"), [], mix, [32] * 5 + [64], batch=2, seed=0)
+        return torch.stack([samples[index]["mask"] for index in range(40)]).mean()
+
+    assert first_round_area(Mix(windows=1)) > 1.5 * first_round_area(Mix())
+
+
 def test_labels_as_windows_saves_them_read_the_same():
     (expected,) = labelled_photos(write_data_set(Path("set"), count=1))
     for path in Path("set").rglob("*.txt"):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     import onnx
 
 PATCH = 14
+CELLS = 4  # along a patch's side, in the edge model's decoder
 MIN_SIZE, MOST_PATCHES = 56, 148
 POSITIONS = "backbone.pos_embed"
 

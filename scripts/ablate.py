@@ -1,4 +1,4 @@
-"""Measures what each part taken from the papers adds to the edge network. In the checkout:
+"""Measures what each part taken from the papers adds to an edge network. In the checkout:
 
 python -m scripts.ablate TRAIN VAL
 
@@ -22,29 +22,30 @@ from model.data.dataset import labelled_photos
 from model.data.samples import Samples
 from model.inference import InferenceNetwork
 from model.modules.tapped_vit import TappedViT
-from model.networks.edge import EdgeNetwork
+from model.networks.gated_edge import GatedEdgeNetwork
 from model.text_encoder import TextEncoder
 from model.training.objective import Objective
 from model.training.optimiser import build_optimiser, set_rates
 from model.training.recipe import load_recipe
 from model.training.validation import validate
 
-SIZE, EPOCHS = 224, 5
+RECIPE = str(Path(__file__).with_suffix(".toml"))
+SIZE = 224
 
 
-def plain_sum(network: EdgeNetwork) -> None:
+def plain_sum(network: GatedEdgeNetwork) -> None:
     network.embedding.gates, network.embedding.choose_level = nn.ModuleList(), None
 
 
-def no_refinement(network: EdgeNetwork) -> None:
+def no_refinement(network: GatedEdgeNetwork) -> None:
     network.decoder.add_module("refine", nn.Identity())
 
 
-def no_edge_enhancer(network: EdgeNetwork) -> None:
+def no_edge_enhancer(network: GatedEdgeNetwork) -> None:
     network.decoder.middle[2] = nn.Identity()
 
 
-Change = Callable[[EdgeNetwork], None]
+Change = Callable[[GatedEdgeNetwork], None]
 NO_LOSSES = ["losses.fixation=0", "losses.text=0", "losses.edge=0"]
 VARIANTS: dict[str, tuple[list[str], list[Change]]] = {
     "whole": ([], []),
@@ -69,15 +70,15 @@ def remember_last(function: Callable[[Tensor], Sequence[Tensor]]) -> Callable[[T
 
 
 def build_variants() -> dict[str, Objective]:
-    whole = load_recipe("edge")
-    pretrained = cast(TappedViT, EdgeNetwork(**whole.network, pretrained=True).backbone)
+    whole = load_recipe(RECIPE)
+    pretrained = cast(TappedViT, GatedEdgeNetwork(**whole.network, pretrained=True).backbone)
     pretrained.freeze(len(pretrained.blocks))
     depths, encoder = remember_last(pretrained.every_depth), TextEncoder(str(whole.text_encoder))
     objectives = {}
     for name, (settings, changes) in VARIANTS.items():
-        recipe = load_recipe("edge", settings)
+        recipe = load_recipe(RECIPE, settings)
         torch.manual_seed(recipe.seed)
-        network = EdgeNetwork(**recipe.network)
+        network = GatedEdgeNetwork(**recipe.network)
         network.backbone = copy.deepcopy(pretrained)
         vars(network.backbone)["every_depth"] = depths
         for change in changes:
@@ -94,8 +95,10 @@ def time_head(network: InferenceNetwork) -> float:
 
 
 def main() -> None:
-    objectives, recipe = build_variants(), load_recipe("edge")
-    samples = Samples(labelled_photos(Path(sys.argv[1])), [], recipe.mix, [SIZE] * EPOCHS, recipe.batch, recipe.seed)
+    objectives, recipe = build_variants(), load_recipe(RECIPE)
+    samples = Samples(
+        labelled_photos(Path(sys.argv[1])), [], recipe.mix, recipe.epoch_sizes(), recipe.batch, recipe.seed
+    )
     optimisers = [build_optimiser(objective, 0, recipe.optimiser) for objective in objectives.values()]
     for step, batch in enumerate(tqdm(DataLoader(samples, recipe.batch), unit="step", mininterval=30)):
         for objective, optimiser in zip(objectives.values(), optimisers, strict=True):

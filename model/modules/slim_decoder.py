@@ -1,4 +1,4 @@
-"""The edge model's decoder: LGSAN's local refinement and edge enhancement, from tokens up to stride 4."""
+"""The gated edge network's decoder: LGSAN's local refinement and edge enhancement, from tokens up to stride 4."""
 
 from torch import Tensor, nn
 

@@ -9,10 +9,16 @@ from deploy.errors import CamosegError, first_line
 from model.networks.acumen import AcumenNetwork
 from model.networks.base import Network
 from model.networks.edge import EdgeNetwork
+from model.networks.gated_edge import GatedEdgeNetwork
 from model.networks.lgsan import LgsanNetwork
 
 __all__ = ["ARCHITECTURES", "Network", "build_network"]
-ARCHITECTURES: dict[str, Callable[..., Network]] = {"edge": EdgeNetwork, "acumen": AcumenNetwork, "lgsan": LgsanNetwork}
+ARCHITECTURES: dict[str, Callable[..., Network]] = {
+    "edge2": EdgeNetwork,
+    "edge": GatedEdgeNetwork,
+    "acumen": AcumenNetwork,
+    "lgsan": LgsanNetwork,
+}
 
 
 def build_network(architecture: str, settings: dict[str, Any], *, pretrained: bool = False) -> Network:

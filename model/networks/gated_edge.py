@@ -1,4 +1,7 @@
-"""The edge model: ACUMEN (Zhang et al., ECCV 2024) and LGSAN at a size that runs live. See docs/model-card.md."""
+"""An edge network with every part that was taken from ACUMEN (Zhang et al., ECCV 2024) and LGSAN.
+
+Stored checkpoints of the `edge` architecture hold it, and scripts/ablate.py takes it apart.
+"""
 
 from collections.abc import Sequence
 
@@ -15,7 +18,7 @@ from model.modules.tapped_vit import TappedViT, create_vit
 from model.networks.base import Network
 
 
-class EdgeNetwork(Network):
+class GatedEdgeNetwork(Network):
     """The first tap gives the decoder detail; the others are the branches of the attributes-fixation embedding."""
 
     extras = ("presence", "attributes", "fixation")

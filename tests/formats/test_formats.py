@@ -15,7 +15,7 @@ from model.inference import InferenceNetwork
 from tests.helpers import scene
 
 ROOT = Path(__file__).parent
-STORED = ["v1", "v2/acumen", "v2/lgsan", "v3"]
+STORED = ["v1", "v2/acumen", "v2/lgsan", "v3", "v3/edge2"]
 FRAME = scene() // 255 * np.array([0, 0, 120], np.uint8) + np.uint8(90)
 
 

@@ -132,14 +132,15 @@ def test_a_broken_off_run_goes_on_exactly(ending, cli, finetune, monkeypatch):
 
 @on_the_cpu
 def test_two_processes_train_as_one_does(finetune, data, trained_run):
-    start = Checkpoint.load(trained_run)
-    start.network.attributes.layers[-1].weight.data.zero_()  # so that dropout, which each draws alone, has no effect
-    start.save(Path("start.safetensors"))
+    shutil.copy(trained_run / "model.safetensors", "start.safetensors")
     shutil.copytree("set/GT", "set/Fix", ignore=shutil.ignore_patterns("[0-5].png"))  # a label that few samples have
-    code = (
-        "import torch, camoseg.__main__ as cli; torch.cpu._is_avx512_bf16_supported = lambda: False; exit(cli.main())"
-    )
-    Path("fp32.py").write_text(code)
+    code = [
+        "import torch, camoseg.__main__ as cli",
+        "torch.cpu._is_avx512_bf16_supported = lambda: False",
+        "torch.nn.Dropout.forward = lambda _, values: values",  # each process draws its own
+        "exit(cli.main())",
+    ]
+    Path("fp32.py").write_text("\n".join(code))
     command = ["fp32.py", *map(str, finetune), "--model", "start.safetensors", "--empty", str(data / "empty")]
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     for run, launcher in (("one", []), ("two", torchrun)):

@@ -13,6 +13,7 @@ from tests import papers
 
 VARIANTS = {
     "edge": [],
+    "edge gated": ["architecture=edge", "network.middle_width=8", "losses.text=0.2"],
     "acumen": [],
     "acumen N=1 M=3": ["network.fixation_layers=1", "network.mask_layers=3", "text_context=77"],
     "acumen Fix": ["network.attributes=false"],
@@ -36,11 +37,11 @@ def objective_of(tiny_recipe, text_tower, encoder):
         torch.manual_seed(0)
         name = variant.split()[0]
         if name == "edge":
-            recipe = load_recipe(str(tiny_recipe))
+            recipe = load_recipe(str(tiny_recipe), [*VARIANTS[variant], *more])
         else:
             wider = ["network.width=32"]  # or a ReLU of two units can be shut for every sample
             recipe = load_recipe(name, [*papers.changes(name, text_tower), *wider, *VARIANTS[variant], *more])
-        return Objective(build_network(name, recipe.network), recipe, encoder)
+        return Objective(build_network(recipe.architecture, recipe.network), recipe, encoder)
 
     return build
 
@@ -92,12 +93,19 @@ def test_missing_labels_add_no_loss(variant, changes, objects, expected, objecti
     assert {name for name, term in terms.items() if term != 0} == expected
 
 
-@pytest.mark.parametrize("variant", ["acumen", "lgsan"])
+@pytest.mark.parametrize("variant", ["edge", "acumen", "lgsan"])
 def test_mixed_precision_gives_nearly_the_same_losses(variant, objective_of):
     objective, samples = objective_of(variant).eval(), batch()
     with torch.autocast("cpu", torch.bfloat16):
         rounded = objective(samples)
     torch.testing.assert_close(rounded, objective(samples), atol=0.02, rtol=0.05, check_dtype=False)
+
+
+def test_sharpness_scales_the_deployed_mask_and_leaves_training_alone(objective_of):
+    plain, sharp = (objective_of("edge", f"network.sharpness={gain}").network for gain in (1, 2.5))
+    pixels = batch()["pixels"]
+    torch.testing.assert_close(sharp(pixels)["mask"], plain(pixels)["mask"])
+    torch.testing.assert_close(sharp.eval()(pixels)["mask"], 2.5 * plain.eval()(pixels)["mask"])
 
 
 def test_unlabelled_samples_do_not_dilute_a_loss(objective_of):

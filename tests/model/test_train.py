@@ -91,7 +91,7 @@ def test_a_head_with_no_labels_is_not_an_output(cli, tiny_recipe):
         ("batch = 4", "batch = ", "r.toml: not a TOML file"),
         ("empty = 0.5", "empty = -1", "r.toml: mix.empty"),
         ("size = 64", "size = 70", "multiple of 16"),
-        ('"edge"', '"other"', "unknown architecture"),
+        ('"edge2"', '"other"', "unknown architecture"),
         ("fine_width", "thin_width", "cannot build"),
         ("[1, 2, 3]", "[1, 2, 30]", "taps"),
     ],
@@ -122,7 +122,7 @@ def test_built_in_recipes_build_and_end_at_their_last_size(name):
 
 def test_learning_rates_fall_with_depth_and_follow_the_schedule(tiny_recipe):
     recipe = load_recipe(str(tiny_recipe))
-    network = build_network("edge", recipe.network)
+    network = build_network(recipe.architecture, recipe.network)
     network.backbone.freeze(1)
     optimiser = build_optimiser(Objective(network, recipe), 3, recipe.optimiser)
     assert sorted({group["lr"] for group in optimiser.param_groups}) == pytest.approx([8.5e-4, 1e-3, 1e-2])

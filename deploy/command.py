@@ -74,7 +74,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         action=argparse.BooleanOptionalAction,
         help="INT8 matrix products on the CPU (default: for the shipped models only)",
     )
-    group.add_argument("--size", metavar="N", type=positive_int, help="the input's side, such as 448 for small targets")
+    group.add_argument("--size", metavar="N", type=positive_int, help="the input's side, such as 672 for small targets")
     group.add_argument("--roi", metavar="X0,Y0,X1,Y1", type=_numbers, help="look only here: pixels, or shares up to 1")
     group.add_argument("--tile", metavar="PIXELS", type=int, help="also look at tiles of this side, for small targets")
 

@@ -11,7 +11,7 @@ FORMAT_VERSION = 3
 METADATA_KEY = "camoseg"
 INPUT_NAME = "pixels"  # 1 x size x size x 3, BGR uint8
 PROMPT_NAME = "prompt"  # 1, int32: a place in `prompts`. Only a model with several has this input.
-MIN_AREA = 0.0005  # of what the network sees: a quarter of one patch at 308 px, below which a blob is noise
+MIN_AREA = 0.0005  # of what the network sees: two thirds of one patch at 504 px, below which a blob is noise
 
 
 def plain_prompt(text: str) -> str:

@@ -6,14 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from safetensors import safe_open
-
 from deploy import shipped
 from deploy.errors import CamosegError
 from deploy.files import require_file
 from deploy.metadata import ModelInfo
 from deploy.onnx_metadata import read_metadata
-from deploy.resizing import POSITIONS, check_size, resize_graph
+from deploy.resizing import check_size, resize_graph
 
 if TYPE_CHECKING:
     import onnx
@@ -39,8 +37,7 @@ class ModelFile:
         model = read_onnx(self.path)
         if self.weights_path:
             if self.resized:
-                with safe_open(self.weights_path, "numpy") as weights:
-                    resize_graph(model, self.info.input_size, weights.get_tensor(POSITIONS))
+                resize_graph(model, self.info.input_size)
             set_model_props(shipped.fill_weights(model, self.weights_path), self.info.to_metadata())
         return model
 

@@ -24,13 +24,13 @@ def check_size(size: int, patch: int = PATCH) -> None:
 
 
 def _lengths(size: int) -> tuple[int, ...]:
-    """The input's side, the decoder's, the token grid's, and the tokens without and with the class token."""
+    """The input's side, the stem's, the cells', the token grid's, and the tokens without and with the class token."""
     grid = size // PATCH
-    return size, size // 4, grid, grid**2, grid**2 + 1
+    return size, size // 4, CELLS * grid, grid, grid**2, grid**2 + 1
 
 
-def resize_graph(model: "onnx.ModelProto", size: int, positions: np.ndarray) -> None:
-    """`positions` is the checkpoint's embedding. No width of the network may be among the graph's `_lengths`."""
+def resize_graph(model: "onnx.ModelProto", size: int) -> None:
+    """Before its weights are filled in. No width of the network may be among the graph's `_lengths`."""
     from onnx import TensorProto, numpy_helper
 
     graph = model.graph
@@ -41,17 +41,15 @@ def resize_graph(model: "onnx.ModelProto", size: int, positions: np.ndarray) -> 
     for tensor in graph.initializer:
         if tensor.data_type == TensorProto.INT64:
             values = np.vectorize(lambda length: lengths.get(length, length), [np.int64])(numpy_helper.to_array(tensor))
-        elif tensor.name.endswith(POSITIONS):
-            values = _resampled(positions, size // PATCH).astype(numpy_helper.to_array(tensor).dtype)
-        else:
-            continue
-        tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+        elif tensor.name == POSITIONS:
+            tensor.dims[1] = lengths[tensor.dims[1]]
 
 
-def _resampled(positions: np.ndarray, grid: int) -> np.ndarray:
+def resample_positions(positions: np.ndarray, tokens: int) -> np.ndarray:
     """Pillow's bicubic filter is the one that PyTorch uses with antialiasing."""
     class_token, patches = np.split(positions[0].astype(np.float32), [1])
-    side = math.isqrt(len(patches))
+    side, grid = math.isqrt(len(patches)), math.isqrt(tokens - 1)
     weights = np.asarray(Image.fromarray(np.eye(side, dtype=np.float32)).resize((side, grid), Image.Resampling.BICUBIC))
     patches = np.einsum("yi,xj,ijc->yxc", weights, weights, patches.reshape(side, side, -1), optimize=True)
     return np.concatenate([class_token, patches.reshape(grid * grid, -1)])[None]

@@ -22,10 +22,14 @@ def fill_weights(model: "onnx.ModelProto", weights_path: Path) -> "onnx.ModelPro
     from onnx.helper import tensor_dtype_to_np_dtype
     from safetensors.numpy import load_file
 
+    from deploy.resizing import POSITIONS, resample_positions
+
     weights = load_file(weights_path)
     for initializer in model.graph.initializer:
         name = initializer.name.removesuffix(".T")
         if name in weights:
             tensor = weights[name] if name == initializer.name else weights[name].T
+            if name == POSITIONS:
+                tensor = resample_positions(tensor, initializer.dims[1])
             initializer.raw_data = tensor.astype(tensor_dtype_to_np_dtype(initializer.data_type)).tobytes()
     return model

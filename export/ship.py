@@ -2,10 +2,13 @@
 
 import copy
 import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import cv2
+import numpy as np
 import onnx
 import onnxscript.optimizer
 import torch
@@ -16,11 +19,15 @@ from deploy.files import write_atomically
 from deploy.metadata import ModelInfo
 from export.tracing import DTYPES, describe, finish, trace, verify
 from model.checkpoint import Checkpoint
+from model.data.augment import object_free_crop
 from model.data.dataset import empty_scenes, labelled_photos
+from model.data.photo import Photo
 from model.inference import InferenceNetwork
 from model.training.validation import validate
 
-SIZES = {"default": 308, "fast": 224}
+SIZES = {"default": 504, "fast": 238}
+FALSE_ALARM_COSTS = {"default": 3, "fast": 1}  # in missed objects; any quieter, `fast` would miss too many
+LEAST_CROP = 140  # pixels a side; a smaller one is too blurred to stand for a scene
 SOURCES = "from CAMO, COD10K and public texture and landscape sets; attributes and descriptions are model-labelled"
 TERMS = "Non-commercial research use only, as the training data requires. The backbone, DINOv2, is Apache-2.0."
 
@@ -29,7 +36,7 @@ def weightless_graph(checkpoint: Checkpoint, info: ModelInfo) -> onnx.ModelProto
     """The graph that `shipped.fill_weights` completes from the checkpoint's file."""
     program = trace(checkpoint, info, optimise=False)
     graph = program.model.graph
-    names = checkpoint.network.state_dict().keys() - {"backbone.pos_embed"}  # that one is resampled for each size
+    names = checkpoint.network.state_dict().keys()
     weights = [value for name, value in graph.initializers.items() if name.removeprefix("network.") in names]
     graph.inputs.extend(weights)  # the optimiser neither folds nor renames what a caller could override
     onnxscript.optimizer.optimize(program.model)
@@ -52,16 +59,31 @@ def weightless_graph(checkpoint: Checkpoint, info: ModelInfo) -> onnx.ModelProto
     return model
 
 
+def backgrounds(photos: Sequence[Photo], folder: Path) -> list[Photo]:
+    """Object-free crops: they are of more kinds than the empty scenes, and far likelier to raise a false alarm."""
+    crops = []
+    for place, photo in enumerate(photos):
+        crop = object_free_crop(*photo.read(), np.random.default_rng(0))
+        if crop and min(crop[1].shape) >= LEAST_CROP:
+            cv2.imwrite(str(path := folder / f"{place}.png"), crop[0])
+            crops.append(Photo(photo.name, path))
+    return crops
+
+
 def ship(run: Path, val: Path, empty_val: Path) -> None:
-    """Each model's threshold is chosen on the validation photos, at its own size and with the rounded weights."""
-    checkpoint = Checkpoint.load(run)
-    photos = labelled_photos(val) + empty_scenes(empty_val)
+    checkpoint, photos = Checkpoint.load(run), labelled_photos(val)
+    with tempfile.TemporaryDirectory(prefix="camoseg-") as folder:
+        write_assets(checkpoint, photos + empty_scenes(empty_val) + backgrounds(photos, Path(folder)))
+
+
+def write_assets(checkpoint: Checkpoint, photos: Sequence[Photo]) -> None:
+    """Each model's threshold is chosen on `photos`, at its own size and with the rounded weights."""
     for tensor in checkpoint.network.state_dict().values():
         tensor.copy_(tensor.half() if tensor.is_floating_point() else tensor)
     info = replace(checkpoint.info, training_data=f"{checkpoint.info.training_data} {SOURCES}", terms=TERMS)
     network = InferenceNetwork(checkpoint.network, info.outputs).eval()
     for name, size in SIZES.items():
-        scores = validate(network, photos, replace(info, input_size=size))
+        scores = validate(network, photos, replace(info, input_size=size), FALSE_ALARM_COSTS[name])
         log.info("%s: %s", name, ", ".join(f"{key} {value:.4f}" for key, value in scores.items()))
         checkpoint.info = replace(info, input_size=size, threshold=scores["threshold"])
         if name == "default":

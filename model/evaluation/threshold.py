@@ -38,8 +38,8 @@ class Candidates:
         return 2 * (reported @ self.overlaps) / (reported @ self.areas + self.true_area)
 
 
-def choose_threshold(photos: Sequence[Candidates]) -> float:
-    """The threshold with the best mean Dice, less the share of empty scenes flagged.
+def choose_threshold(photos: Sequence[Candidates], false_alarm_cost: float = 1) -> float:
+    """The threshold with the best mean Dice, less `false_alarm_cost` times the share of empty scenes flagged.
 
     Scores are blurred by about as much as they move between precisions, so that one photo of a small set cannot put the
     threshold right beside its own score. With no empty scene to speak against low ones, it is at least 0.5.
@@ -50,7 +50,7 @@ def choose_threshold(photos: Sequence[Candidates]) -> float:
     levels = np.arange(-0.4975, 1.5, 0.005)[:, None]  # beyond 0 and 1, for the blur
     merit = np.mean([photo.dice(photo.scores >= levels) for photo in labelled], axis=0)
     if len(empty):
-        merit -= (empty >= levels).mean(axis=1)
+        merit -= false_alarm_cost * (empty >= levels).mean(axis=1)
     thresholds = np.arange(5 if len(empty) else 50, 96) / 100
     blur = np.cosh((levels - thresholds) / (2 * SCORE_BLUR)) ** -2  # logistic
     return float(thresholds[np.argmax(merit @ blur / blur.sum(axis=0))])

@@ -25,7 +25,9 @@ def predict(network: InferenceNetwork, info: ModelInfo, image: np.ndarray, promp
 
 
 @quiet_metrics()
-def validate(network: InferenceNetwork, photos: Sequence[Photo], info: ModelInfo) -> dict[str, float]:
+def validate(
+    network: InferenceNetwork, photos: Sequence[Photo], info: ModelInfo, false_alarm_cost: float = 1
+) -> dict[str, float]:
     """The best `threshold` for these photos and empty scenes, and the scores that they have labels for."""
     rows, attribute_errors, candidates = [], [], []
     for photo in photos:
@@ -36,7 +38,7 @@ def validate(network: InferenceNetwork, photos: Sequence[Photo], info: ModelInfo
             rows.append(paper_metrics(to_grey(result.probability), mask))
         if photo.attributes and result.attributes:
             attribute_errors.append(attribute_mse(result.attributes, photo.attributes))
-    threshold = choose_threshold(candidates)
+    threshold = choose_threshold(candidates, false_alarm_cost)
     averaged = {
         "dice": [photo.dice(photo.scores >= threshold) for photo in candidates if photo.true_area],
         "detection_rate": [photo.best_score >= threshold for photo in candidates if photo.true_area],

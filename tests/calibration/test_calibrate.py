@@ -48,12 +48,12 @@ def int8_layers(path):
 
 
 def test_the_shipped_model_keeps_its_backbone_in_int8_and_builds(cli):
-    result = calibrate("default", SAMPLE, "q.onnx", frames=8)
-    assert len(result.int8_layers) == 40
+    result = calibrate("fast", SAMPLE, "q.onnx", frames=8)
+    assert len(result.int8_layers) == 4 * 12 + 3
     assert int8_layers("q.onnx") == set(result.int8_layers)
     assert_follows_tensorrt_rules(onnx.load("q.onnx"))
     assert open_model("q.onnx").info.precision == "int8"
-    assert cli("compare", "q.onnx", "default", "--backend", "cpu", "--frames", 3)[0] == 0
+    assert cli("compare", "q.onnx", "fast", "--backend", "cpu", "--frames", 3)[0] == 0
     if not needs_tensorrt.args[0]:
         assert cli("build", "q.onnx", "--output", "q.engine")[0] == 0
         assert Path("q.engine").stat().st_size < 0.85 * Path("q.onnx").stat().st_size  # a byte for most weights

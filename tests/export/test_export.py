@@ -10,11 +10,11 @@ from deploy import shipped
 from deploy.model_file import open_model
 from deploy.parity import check_parity
 from export import tracing
-from export.ship import weightless_graph
+from export.ship import backgrounds, weightless_graph
 from export.to_onnx import export_onnx
 from model.checkpoint import Checkpoint
 from model.data.dataset import labelled_photos
-from tests.helpers import HAS_GPU, assert_follows_tensorrt_rules, iou, needs_tensorrt
+from tests.helpers import HAS_GPU, assert_follows_tensorrt_rules, iou, needs_tensorrt, save_image, scene
 
 
 @pytest.fixture(scope="module", params=["fp32", "fp16"])
@@ -30,7 +30,7 @@ def test_an_export_is_self_contained_and_describes_itself(exported):
     assert list(exported.parent.iterdir()) == [exported]
     assert open_model(exported).info == open_model("default", exported.stem).info
     assert [output.name for output in model.graph.output] == ["probability", "presence", "attributes", "fixation"]
-    floats = {tensor.data_type for tensor in model.graph.initializer} - {onnx.TensorProto.INT64}
+    floats = {tensor.data_type for tensor in model.graph.initializer if tensor.dims} - {onnx.TensorProto.INT64}
     assert floats == {onnx.TensorProto.FLOAT16 if exported.stem == "fp16" else onnx.TensorProto.FLOAT}
     assert not any("consistency" in tensor.name or "clip" in tensor.name for tensor in model.graph.initializer)
     assert b"site-packages" not in exported.read_bytes()
@@ -92,6 +92,15 @@ def test_an_export_that_differs_from_pytorch_is_not_written(refused, trained_run
 def test_outputs_that_are_not_numbers_fail_the_comparison():
     with pytest.raises(CamosegError, match="off by nan"):
         check_parity({"map": np.array([0, np.nan])}, {"map": np.zeros(2)}, 1, "engine")
+
+
+def test_the_backgrounds_that_set_a_shipped_threshold_are_large_and_hold_no_object():
+    for name, box in (("corner", (0, 0, 50, 50)), ("filling", (110, 110, 290, 290))):
+        for folder in ("Imgs", "GT"):
+            save_image(Path("set", folder, f"{name}.png"), scene(box, (400, 400)))
+    (background,) = backgrounds(labelled_photos(Path("set")), Path())
+    assert (background.name, background.label) == ("corner", None)
+    assert not background.read()[0].any()
 
 
 def test_a_weightless_graph_and_its_weights_make_the_model(trained_run):

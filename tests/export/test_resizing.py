@@ -27,17 +27,17 @@ def test_a_shipped_model_at_another_size_computes_what_pytorch_does(name, precis
 
 def test_each_size_runs_from_a_cache_entry_of_its_own():
     *_, (_, frame) = decode_video(shipped.SAMPLE)
-    usual, larger = (Segmenter(backend="cpu", size=size) for size in (None, 364))
-    assert larger.infer(frame)["probability"].shape == (1, 364, 364)
-    assert iou(usual(frame).mask, larger(frame).mask) > 0.8
-    assert len({open_model("default", size=size).digest for size in (None, 308, 364, 448)}) == 3
+    usual, smaller = (Segmenter(backend="cpu", size=size) for size in (None, 364))
+    assert smaller.infer(frame)["probability"].shape == (1, 364, 364)
+    assert iou(usual(frame).mask, smaller(frame).mask) > 0.8
+    assert len({open_model("default", size=size).digest for size in (None, 504, 364, 448)}) == 3
 
 
 def test_another_size_is_exported_without_pytorch():
     code = "import sys, camoseg.__main__ as cli; sys.modules['torch'] = None; sys.exit(cli.main())"
-    subprocess.run([sys.executable, "-c", code, "export", "--size", "448", "--output", "m.onnx"], check=True)
-    assert onnx.load("m.onnx").graph.input[0].type.tensor_type.shape.dim[1].dim_value == 448
-    assert open_model(Path("m.onnx")).info.input_size == 448
+    subprocess.run([sys.executable, "-c", code, "export", "--size", "476", "--output", "m.onnx"], check=True)
+    assert onnx.load("m.onnx").graph.input[0].type.tensor_type.shape.dim[1].dim_value == 476
+    assert open_model(Path("m.onnx")).info.input_size == 476
 
 
 def test_a_checkpoint_takes_a_size_and_an_onnx_file_only_its_own(trained_run, bright_model):

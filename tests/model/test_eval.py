@@ -63,6 +63,12 @@ def test_the_threshold_lies_in_the_middle_of_the_best_gap(objects, empty, expect
     assert choose_threshold(photos) == expected
 
 
+def test_a_dearer_false_alarm_raises_the_threshold_past_it():
+    photos = [Candidates(np.array([score]), np.ones(1), np.ones(1), 1) for score in (0.4, 0.95)]
+    photos += [Candidates(np.array([score]), np.ones(1), np.zeros(1), 0) for score in (0, 0, 0, 0.6)]
+    assert choose_threshold(photos) < 0.4 < 0.6 < choose_threshold(photos, false_alarm_cost=3)
+
+
 def test_with_no_empty_scene_the_threshold_parts_objects_from_stray_marks():
     truth, stray = (scene(box)[..., 0] > 0 for box in ((0, 0, 40, 40), (60, 0, 100, 40)))
     result = make_result({"probability": np.float32(0.95 * truth + 0.6 * stray)[None]}, truth.shape, 0)

@@ -82,6 +82,8 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
 def add_video_options(parser: argparse.ArgumentParser) -> None:
     words = "less flicker in video, by blending masks along the motion (default: %(default)s)"
     parser.add_argument("--smooth", action=argparse.BooleanOptionalAction, default=SMOOTH, help=words)
+    words = "in video, look closer at small things that move (default: with the model default only)"
+    parser.add_argument("--zoom", action=argparse.BooleanOptionalAction, help=words)
 
 
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def run(
     give_up_after: float | None = None,
     max_frames: int | None = None,
     smooth: bool = SMOOTH,
+    zoom: bool | None = None,
     output: Place = None,
     masks: Place = None,
     json: Place = None,
@@ -86,6 +87,7 @@ def run(
         raise CamosegError("--resume is for files")
     region: dict[str, Any] = {name: model_options.get(name) for name in ("roi", "tile")}
     check_region_options(**region)
+    video = {"smooth": smooth} if zoom is None else {"smooth": smooth, "zoom": zoom}
     targets, batch = Targets(output, masks, json, events, keep, report), None
 
     with ExitStack() as stack:
@@ -103,7 +105,7 @@ def run(
             feed = LiveFeed(sources, summary.failures, give_up_after)
             view = view or not (plan.sinks or window or host or port)
         else:
-            batch = Batch(files, targets, model_options | {"smooth": smooth}, resume=resume)
+            batch = Batch(files, targets, model_options | video, resume=resume)
             feed = FileFeed(batch.left, summary.failures, partial(region_box, **region))
             if batch.done:
                 log.info("%d of %d files were done before", len(batch.done), len(batch.all))
@@ -127,7 +129,7 @@ def run(
             stack.callback(sink.close)
 
         start, depth = time.monotonic(), 1 if summary.live else FileFeed.DEPTH
-        steps = segment(_at_most(feed, max_frames), segmenter, smooth=smooth, depth=depth)
+        steps = segment(_at_most(feed, max_frames), segmenter, video, depth)
         ahead = stack.enter_context(closing(Prefetch(steps, 1)))
         stack.callback(feed.close)  # early, so that the inference thread is not left waiting for a frame
         stack.enter_context(on_interrupt(stop))

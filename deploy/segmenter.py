@@ -3,17 +3,19 @@
 import logging
 import os
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
 from deploy.backends import open_backend
+from deploy.backends.base import Backend
 from deploy.errors import CamosegError
 from deploy.images import read_image
 from deploy.metadata import plain_prompt
 from deploy.regions import Outputs, check_region_options, infer_tiled, region_box
 from deploy.result import Result, make_result
+from deploy.shipped import SHIPPED_MODELS
 
 log = logging.getLogger("camoseg")
 
@@ -49,7 +51,7 @@ class Segmenter:
         check_threshold(threshold)
         check_region_options(roi, tile)
         self.roi, self.tile = None if roi is None else tuple(roi), tile
-        self._name = str(model)
+        self.model, self._int8 = str(model), int8
         self.network = open_backend(model, backend, onnx=onnx, int8=int8, prompt=prompt, size=size)
         self.backend = self.network.name
         self.info = self.network.info
@@ -71,10 +73,10 @@ class Segmenter:
 
     def prompt_index(self, prompt: str) -> int:
         if not self.info.prompts:
-            raise CamosegError(f"{self._name}: this model takes no prompt")
+            raise CamosegError(f"{self.model}: this model takes no prompt")
         if plain_prompt(prompt) not in self.info.prompts:
             choices = ", ".join(map(repr, self.info.prompts))
-            raise CamosegError(f"{self._name}: has no prompt {prompt!r}; export it with that, or choose from {choices}")
+            raise CamosegError(f"{self.model}: has no prompt {prompt!r}; export it with that, or choose from {choices}")
         return self.info.prompts.index(plain_prompt(prompt))
 
     def infer(self, image: np.ndarray, prompt: str | None = None) -> Outputs:
@@ -87,6 +89,17 @@ class Segmenter:
         if not np.isfinite(outputs["probability"]).all():  # would otherwise read as "nothing there"
             raise CamosegError(f"{self.description}: the output is not finite; the model is damaged or overflows")
         return outputs
+
+    def infer_close_up(self, image: np.ndarray) -> Outputs:
+        """The raw outputs for the whole of a small BGR image."""
+        return self._close_up_network.infer(image, 0 if self.prompt is None else self.prompt_index(self.prompt))
+
+    @cached_property
+    def _close_up_network(self) -> Backend:
+        """A close-up has few pixels, so `fast` does as well on it. On a GPU that is not worth a second engine."""
+        if self.model in SHIPPED_MODELS and self.model != "fast" and self.backend == "cpu":
+            return open_backend("fast", "cpu", int8=self._int8)
+        return self.network
 
     def finish(self, outputs: Outputs, size_hw: tuple[int, ...]) -> Result:
         """From what `infer` gave for a frame of that size."""

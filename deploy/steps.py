@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import closing
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from deploy.errors import CamosegError
 from deploy.prefetch import Prefetch, in_lanes
@@ -13,6 +13,8 @@ from deploy.sources.base import End, Frame, Source
 from deploy.tracking.tracker import Tracker
 from deploy.tracking.tracks import Event
 
+PHOTO: dict[str, Any] = {"smooth": False, "zoom": False, "least_frames": 1}
+
 
 class Step(NamedTuple):
     item: Frame | End
@@ -21,10 +23,11 @@ class Step(NamedTuple):
 
 
 def segment(
-    feed: Iterator[Frame | End], segmenter: Segmenter, *, smooth: bool, depth: int
+    feed: Iterator[Frame | End], segmenter: Segmenter, video: dict[str, Any], depth: int
 ) -> Generator[Step, None, None]:
     """The backend has as many frames at once as it has lanes, and works up to `depth` ahead.
 
+    `video` holds the arguments of a video's Tracker.
     Each source that gave a frame gets an End, even if the feed stops before it.
     """
 
@@ -37,9 +40,8 @@ def segment(
     trackers: dict[Source, Tracker] = {}
     with closing(Prefetch(in_lanes(infer, feed, segmenter.network.lanes), depth)) as inferred:
         for item, outputs in inferred:
-            source, is_photo = item.source, item.source.kind == "image"
-            if source not in trackers:
-                trackers[source] = Tracker(segmenter, smooth=smooth and not is_photo, least_frames=1 if is_photo else 2)
+            if (source := item.source) not in trackers:
+                trackers[source] = Tracker(segmenter, **(PHOTO if source.kind == "image" else video))
             if isinstance(item, Frame):
                 yield Step(
                     item, trackers[source].update(item.image, outputs.result(), item.time), trackers[source].events

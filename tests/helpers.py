@@ -91,6 +91,12 @@ def save_image(path, image):
     return path
 
 
+def ground(seed, size=400):
+    """Dark, with patches and grain."""
+    rng = np.random.default_rng(seed)
+    return sum(cv2.resize(rng.integers(0, top, (n, n, 3), np.uint8), (size, size)) for n, top in ((12, 95), (90, 25)))
+
+
 def save_video(path, images, milliseconds=None, rotation=0, gop=250, **options):
     with av.open(str(path), "w", options=options) as container:
         stream = container.add_stream("libx264", rate=10, options={"crf": "5", "g": str(gop), "sc_threshold": "0"})

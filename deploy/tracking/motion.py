@@ -33,5 +33,29 @@ def _change(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.median(cv2.absdiff(first, second).max(axis=2)))
 
 
+class Flow:
+    """For each pixel of a thumbnail, the way back to where it was in the last one."""
+
+    def __init__(self) -> None:
+        self._dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
+        self._dis.setFinestScale(1)
+        self._last: np.ndarray | None = None
+
+    def __call__(self, thumbnail: np.ndarray) -> np.ndarray:
+        last, self._last = self._last, grey(thumbnail)
+        if last is None:
+            return np.zeros((SIDE, SIDE, 2), np.float32)
+        return self._dis.calc(self._last, last, None)  # type: ignore[call-overload, no-any-return]
+
+
+def moved(last: np.ndarray, flow: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    """A picture of the last frame, of any size, as it would be now."""
+    height, width = last.shape[:2]
+    x, y = cv2.split(cv2.resize(flow, (width, height)))
+    x = x * np.float32(width / SIDE) + np.arange(width, dtype=np.float32)
+    y = y * np.float32(height / SIDE) + np.arange(height, dtype=np.float32)[:, None]
+    return cv2.remap(last, x, y, cv2.INTER_LINEAR, borderMode=border)
+
+
 def grey(image: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from deploy.regions import Outputs
-from deploy.tracking.motion import SIDE, grey
+from deploy.tracking.motion import grey, moved
 
 MEMORY = 0.75  # the last map's weight, where the flow explains the picture
 TOLERANCE = 10.0  # grey levels; with this much left unexplained, that weight falls to a third
@@ -14,18 +14,15 @@ class Smoother:
     """Where the flow fails, as behind a quick animal, the last map is forgotten, so nothing trails."""
 
     def __init__(self) -> None:
-        self._flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_FAST)
-        self._flow.setFinestScale(1)
         self._last: tuple[np.ndarray, Outputs] | None = None
 
-    def __call__(self, thumbnail: np.ndarray, outputs: Outputs) -> Outputs:
+    def __call__(self, thumbnail: np.ndarray, flow: np.ndarray, outputs: Outputs) -> Outputs:
         picture = grey(thumbnail)
         if self._last:
             last_picture, last = self._last
-            flow = self._flow.calc(picture, last_picture, None)  # type: ignore[call-overload]
-            unexplained = cv2.blur(cv2.absdiff(picture, _moved(last_picture, flow)).astype(np.float32), (3, 3))
+            unexplained = cv2.blur(cv2.absdiff(picture, moved(last_picture, flow)).astype(np.float32), (3, 3))
             trust = np.exp(-np.square(unexplained / TOLERANCE))
-            now, before = outputs["probability"][0], _moved(last["probability"][0], flow)
+            now, before = outputs["probability"][0], moved(last["probability"][0], flow)
             weight = MEMORY * cv2.resize(trust, now.shape[::-1])
             outputs = outputs | {"probability": (now + weight * (before - now))[None]}
             if "presence" in outputs:  # by how well the flow explains the places that either map marks
@@ -33,11 +30,3 @@ class Smoother:
                 outputs["presence"] = outputs["presence"] + memory * (last["presence"] - outputs["presence"])
         self._last = picture, outputs
         return outputs
-
-
-def _moved(last: np.ndarray, flow: np.ndarray) -> np.ndarray:
-    height, width = last.shape
-    x, y = cv2.split(cv2.resize(flow, (width, height)))
-    x = x * np.float32(width / SIDE) + np.arange(width, dtype=np.float32)
-    y = y * np.float32(height / SIDE) + np.arange(height, dtype=np.float32)[:, None]
-    return cv2.remap(last, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)

@@ -29,6 +29,7 @@ def evaluate(
     foreground: Foreground = (),
     classes: str | None = None,
     smooth: bool = SMOOTH,
+    zoom: bool | None = None,
     json: PathLike = None,
     csv: PathLike = None,
     html: PathLike = None,
@@ -48,7 +49,7 @@ def evaluate(
         if given := [name for name, value in others.items() if value]:
             raise CamosegError(f"--{given[0]} is for photos, and {data} is video")
         check_outputs([path for video, truths in clips for path in (video, *truths)])
-        scores = evaluate_clips(Segmenter(**model), clips, smooth, values)
+        scores = evaluate_clips(Segmenter(**model), clips, values, smooth=smooth, zoom=zoom)
     else:
         chosen = {"model": model.get("model"), "prompt": model.get("prompt"), "classes": classes}
         if predictions and (given := [name for name, value in chosen.items() if value]):

@@ -50,12 +50,11 @@ def flicker(before: Masks, after: Masks) -> float:
 
 
 def evaluate_clips(
-    segmenter: Segmenter, clips: Sequence[Clip], smooth: bool, foreground: Sequence[str]
+    segmenter: Segmenter, clips: Sequence[Clip], foreground: Sequence[str], **tracking: Any
 ) -> dict[str, Any]:
     """The mean over the clips of each one's mean, and under `clips` each one's own."""
     scores = {
-        video.name: _evaluate_clip(Tracker(segmenter, smooth=smooth), video, masks, foreground)
-        for video, masks in clips
+        video.name: _evaluate_clip(Tracker(segmenter, **tracking), video, masks, foreground) for video, masks in clips
     }
     return {"frames": sum(len(masks) for _, masks in clips), **mean_of(list(scores.values())), "clips": scores}
 

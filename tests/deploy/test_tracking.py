@@ -8,7 +8,7 @@ from camoseg import Segmenter, Tracker
 from deploy.outputs.keep import KeepClips
 from deploy.sources.base import End, Frame, Source
 from deploy.tracking.motion import is_cut, thumbnail
-from tests.helpers import iou, load_json_lines, load_video, save_video, scene
+from tests.helpers import ground, iou, load_json_lines, load_video, save_video, scene
 
 SIZE_WH = (256, 256)
 
@@ -16,12 +16,6 @@ SIZE_WH = (256, 256)
 @pytest.fixture(scope="module")
 def segmenter(bright_model):
     return Segmenter(bright_model, "cpu")
-
-
-def ground(seed, size=400):
-    """Dark, with patches and grain."""
-    rng = np.random.default_rng(seed)
-    return sum(cv2.resize(rng.integers(0, top, (n, n, 3), np.uint8), (size, size)) for n, top in ((12, 95), (90, 25)))
 
 
 def frame(*corners, level=255, background=0):

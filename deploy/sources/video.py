@@ -69,7 +69,7 @@ def decode_video(path: Path, *, key_frames_only: bool = False) -> TimedImages:
             for packet in container.demux():
                 if packet.pts is not None and packet.time_base:
                     end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                if packet.stream.index != stream.index:
+                if packet.stream is not stream:
                     continue
                 if packet.is_corrupt:
                     damage = "a frame is incomplete"
@@ -79,7 +79,7 @@ def decode_video(path: Path, *, key_frames_only: bool = False) -> TimedImages:
                     damage = first_line(error)
                     continue
                 for frame in frames:
-                    time = time + interval if frame.pts is None else frame.time
+                    time = time + interval if frame.time is None else frame.time
                     count += 1
                     yield time, upright(frame)
         except av.FFmpegError as error:

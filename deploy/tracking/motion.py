@@ -45,7 +45,7 @@ class Flow:
         last, self._last = self._last, grey(thumbnail)
         if last is None:
             return np.zeros((SIDE, SIDE, 2), np.float32)
-        return self._dis.calc(self._last, last, None)  # type: ignore[call-overload, no-any-return]
+        return self._dis.calc(self._last, last, None)  # type: ignore[call-overload]
 
 
 def moved(last: np.ndarray, flow: np.ndarray, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:

@@ -9,7 +9,7 @@ from deploy.tracking.motion import grey, moved
 SIDE = 256  # of the map; the lengths below are in its pixels
 GROUND_CELLS = 24  # the ground's flow is a median over 5 x 5 of these, which no small object sways
 GROUND_MEMORY, STIR_MEMORY = 0.75, 0.4  # the past's weight
-BLUR, SURROUND = 2.5, 81
+BLUR, SURROUND = 3.5, 81
 NOISE = 1.0  # grey levels
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 
@@ -21,7 +21,7 @@ class Stir:
         self._past: np.ndarray | None = None  # the ground, the change, and ones
 
     def __call__(self, image: np.ndarray, flow: np.ndarray) -> np.ndarray:
-        now = grey(preprocess(image, SIDE)).astype(np.float32)
+        now: np.ndarray = grey(preprocess(image, SIDE)).astype(np.float32)
         change, ones = np.zeros_like(now), np.ones_like(now)
         if self._past is not None:
             cells = cv2.medianBlur(cv2.resize(flow, (GROUND_CELLS,) * 2, interpolation=cv2.INTER_AREA), 5)

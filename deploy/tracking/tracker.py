@@ -31,6 +31,10 @@ class Tracker:
         self._tracks = Tracks(least_frames)
         self._forget()
 
+    def _forget(self) -> None:
+        self._last: tuple[np.ndarray, tuple[int, ...], float] | None = None
+        self._flow, self._smoother, self._zoom = Flow(), Smoother(), Zoom(self.segmenter)
+
     def __call__(self, frame: np.ndarray, time: float | None = None) -> Result:
         """`time` is the frame's, in seconds; by default the present."""
         image = as_bgr(frame).copy()  # events keep it, and the caller may draw on it or read the next frame into it
@@ -60,7 +64,3 @@ class Tracker:
         self._forget()
         self.events = self._tracks.end_all()
         return self.events
-
-    def _forget(self) -> None:
-        self._last: tuple[np.ndarray, tuple[int, ...], float] | None = None
-        self._flow, self._smoother, self._zoom = Flow(), Smoother(), Zoom(self.segmenter)

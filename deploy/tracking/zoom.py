@@ -1,11 +1,13 @@
 """Small objects in video: the place that stirs most is shown to the network again, enlarged."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
+from deploy.regions import Outputs
 from deploy.result import PIXEL_THRESHOLD, Box, Result, iou, make_result
 from deploy.segmenter import Segmenter
 from deploy.tracking.motion import moved
@@ -49,7 +51,7 @@ class Zoom:
 
         outputs = self._segmenter.infer_close_up(image[y0:y1, x0:x1])
         stir = stir[window] / _highest_elsewhere(stir, centre)
-        probability, belief = _best_region(outputs, stir, followed[window])
+        probability, belief = _best_region(outputs, result.probability[y0:y1, x0:x1], stir, followed[window])
         close = {"probability": probability[None], "presence": np.array([belief])}
         found = make_result(
             close, image.shape, self._segmenter.threshold, (x0, y0, x1, y1), None, self._segmenter.info.min_area
@@ -67,11 +69,11 @@ class Zoom:
         )
 
 
-def _highest_elsewhere(stir: np.ndarray, centre: tuple[int, int]) -> float:
+def _highest_elsewhere(stir: np.ndarray, centre: Sequence[int]) -> float:
     return float(cv2.circle(stir.copy(), centre, REACH, (0,), cv2.FILLED).max()) + CALM
 
 
-def _close_up(centre: tuple[int, int], box: Box) -> tuple[Window, Box]:
+def _close_up(centre: Sequence[int], box: Box) -> tuple[Window, Box]:
     """The square around a place on the map, pushed inside `box`: on the map, and in the frame."""
     lengths = np.subtract(box[2:], box[:2])
     cells = np.ceil(math.sqrt(lengths.prod()) / ZOOM * SIDE / lengths).clip(1, SIDE).astype(int)
@@ -81,14 +83,18 @@ def _close_up(centre: tuple[int, int], box: Box) -> tuple[Window, Box]:
     return (slice(start[1], end[1]), slice(start[0], end[0])), (x0, y0, x1, y1)
 
 
-def _best_region(outputs: dict[str, np.ndarray], stir: np.ndarray, followed: np.ndarray) -> tuple[np.ndarray, float]:
+def _best_region(
+    outputs: Outputs, wide: np.ndarray, stir: np.ndarray, followed: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The map of the likeliest region that the close-up holds whole, and the belief that it is an object.
 
-    Either the network's presence or the region's own motion is enough for that.
+    A pixel counts if the close-up or the `wide` view marks it. Either the network's presence or the region's own
+    motion is enough for belief.
     """
     probability = outputs["probability"][0]
     presence = float(outputs["presence"][0]) if "presence" in outputs else 1.0
-    stir, followed = (cv2.resize(picture, probability.shape[::-1]) for picture in (stir, followed))
+    wide, stir, followed = (cv2.resize(picture, probability.shape[::-1]) for picture in (wide, stir, followed))
+    probability = np.maximum(probability, wide)
     count, labels = cv2.connectedComponents((probability > PIXEL_THRESHOLD).view(np.uint8))
     cut = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1], [0]])
     best = 0.0, 0.0, np.zeros(labels.shape, bool)

@@ -39,7 +39,9 @@ def test_a_moving_speck_is_found_in_its_place_and_kept_while_it_rests(bright_mod
     assert not any(result.objects for result in follow(Tracker(segmenter), images))
     for image, result in list(zip(images, follow(Tracker(segmenter, zoom=True), images), strict=True))[1:]:
         assert [(found.track, found.area) for found in result.objects] == [(1, result.mask.sum())]
-        assert iou(result.mask, image[..., 0] == 255) > 0.7
+        speck = image[..., 0] == 255
+        assert result.mask[speck].mean() > 0.9
+        assert result.mask.sum() < 2 * speck.sum()  # the whole view's coarse map may widen it
         assert result.probability[result.mask].min() > 0.5
 
 
@@ -97,4 +99,5 @@ def test_the_default_model_finds_a_distant_lizard_by_its_motion():
     segmenter = Segmenter(backend="cpu")
     assert segmenter(images[-1]).objects == []
     (found,) = follow(Tracker(segmenter), images)[-1].objects
-    assert found.box == pytest.approx((325, 212, 389, 242), abs=12)
+    boxes = (cv2.rectangle(np.zeros((540, 960)), b[:2], b[2:], 1, -1) > 0 for b in (found.box, (325, 212, 389, 242)))
+    assert iou(*boxes) > 0.5

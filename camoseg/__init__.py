@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from model.evaluation.evaluate import evaluate
     from model.training.job import train
 
-__version__ = "0.5.0"
+__version__ = "0.6.0"
 __all__ = [
     "CamosegError",
     "DetectedObject",

@@ -28,7 +28,7 @@ from model.training.validation import validate
 SIZES = {"default": 504, "fast": 238}
 FALSE_ALARM_COSTS = {"default": 3, "fast": 1}  # in missed objects; any quieter, `fast` would miss too many
 LEAST_CROP = 140  # pixels a side; a smaller one is too blurred to stand for a scene
-SOURCES = "from CAMO, COD10K and public texture and landscape sets; attributes and descriptions are model-labelled"
+SOURCES = "from CAMO, COD10K and public texture and landscape sets; attributes are model-labelled"
 TERMS = "Non-commercial research use only, as the training data requires. The backbone, DINOv2, is Apache-2.0."
 
 

@@ -167,7 +167,7 @@ def test_published_predictions_get_their_known_scores(evaluate):
 @needs_shared
 def test_the_shipped_model_holds_its_validation_scores(evaluate):
     scores = evaluate("--data", SHARED / "val", "--empty", SHARED / "empty/val")
-    assert scores["s_measure"] >= 0.845
+    assert scores["s_measure"] >= 0.88
     assert scores["detection_rate"] >= 0.93
     assert scores["false_alarm_rate"] <= 0.1
     assert scores["attribute_mse"] <= 0.004  # better than the constant guess

@@ -18,7 +18,7 @@ from deploy.command import Parser, execute, log
 from deploy.files import write_atomically
 from deploy.metadata import ModelInfo
 from export.tracing import DTYPES, describe, finish, trace, verify
-from model.checkpoint import Checkpoint
+from model.checkpoint import SHIPPED_FINISH, Checkpoint
 from model.data.augment import object_free_crop
 from model.data.dataset import empty_scenes, labelled_photos
 from model.data.photo import Photo
@@ -70,24 +70,29 @@ def backgrounds(photos: Sequence[Photo], folder: Path) -> list[Photo]:
     return crops
 
 
-def ship(run: Path, val: Path, empty_val: Path) -> None:
-    checkpoint, photos = Checkpoint.load(run), labelled_photos(val)
+def ship(run: Path | None, val: Path, empty_val: Path) -> None:
+    photos = labelled_photos(val)
     with tempfile.TemporaryDirectory(prefix="camoseg-") as folder:
-        write_assets(checkpoint, photos + empty_scenes(empty_val) + backgrounds(photos, Path(folder)))
+        photos += empty_scenes(empty_val) + backgrounds(photos, Path(folder))
+        if run:
+            write_weights(Checkpoint.load(run))
+        write_graphs(photos)
 
 
-def write_assets(checkpoint: Checkpoint, photos: Sequence[Photo]) -> None:
-    """Each model's threshold is chosen on `photos`, at its own size and with the rounded weights."""
-    for tensor in checkpoint.network.state_dict().values():
-        tensor.copy_(tensor.half() if tensor.is_floating_point() else tensor)
+def write_weights(checkpoint: Checkpoint) -> None:
     info = replace(checkpoint.info, training_data=f"{checkpoint.info.training_data} {SOURCES}", terms=TERMS)
+    replace(checkpoint, info=info).save(shipped.WEIGHTS, torch.float16)
+
+
+def write_graphs(photos: Sequence[Photo]) -> None:
+    """Each model's threshold is chosen on `photos`, at its own size."""
+    checkpoint = Checkpoint.load(shipped.WEIGHTS, **SHIPPED_FINISH)
+    info = checkpoint.info
     network = InferenceNetwork(checkpoint.network, info.outputs).eval()
     for name, size in SIZES.items():
         scores = validate(network, photos, replace(info, input_size=size), FALSE_ALARM_COSTS[name])
         log.info("%s: %s", name, ", ".join(f"{key} {value:.4f}" for key, value in scores.items()))
         checkpoint.info = replace(info, input_size=size, threshold=scores["threshold"])
-        if name == "default":
-            checkpoint.save(shipped.WEIGHTS, torch.float16)
         for precision in DTYPES:
             described, path = describe(checkpoint, precision, size), shipped.graph_path(name, precision)
             graph = weightless_graph(checkpoint, described)
@@ -97,7 +102,7 @@ def write_assets(checkpoint: Checkpoint, photos: Sequence[Photo]) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = Parser(prog="python -m export.ship", description=__doc__)
-    parser.add_argument("run", metavar="RUN", type=Path)
+    parser.add_argument("run", metavar="RUN", type=Path, nargs="?", help="without it, the weights stay")
     parser.add_argument("--val", metavar="DIR", type=Path, required=True)
     parser.add_argument("--empty-val", metavar="DIR", type=Path, required=True)
     return execute(parser, lambda arguments: ship(**vars(arguments)), argv)

@@ -17,6 +17,8 @@ from deploy.model_file import open_model
 from model.networks import Network, build_network
 
 CHECKPOINT_NAME = "model.safetensors"
+# How the shipped models run. It suits animals, so the weights that fine-tuning starts from are stored without it.
+SHIPPED_FINISH = {"sharpness": 3.0, "guided": True}
 
 
 @dataclass
@@ -35,21 +37,21 @@ class Checkpoint:
         write_atomically(path, save(tensors, self.info.to_metadata() | header))
 
     @classmethod
-    def open(cls, model: str | Path) -> "Checkpoint":
+    def open(cls, model: str | Path, *, to_train: bool = False) -> "Checkpoint":
         """A shipped model by name, or else what `load` takes."""
         if model in shipped.SHIPPED_MODELS:
-            return replace(cls.load(shipped.WEIGHTS), info=open_model(model).info)
+            return replace(cls.load(shipped.WEIGHTS, **({} if to_train else SHIPPED_FINISH)), info=open_model(model).info)
         return cls.load(Path(model))
 
     @classmethod
-    def load(cls, path: Path) -> "Checkpoint":
-        """From a checkpoint file or a run's folder, in FP32 and ready for inference."""
+    def load(cls, path: Path, **changes: Any) -> "Checkpoint":
+        """From a checkpoint file or a run's folder, in FP32 and ready for inference. `changes` replace settings."""
         path = require_file(path / CHECKPOINT_NAME if path.is_dir() else path)
         try:
             with safe_open(path, "pt") as file:
                 metadata = file.metadata() or {}
             info = ModelInfo.from_metadata(metadata, path)
-            settings = json.loads(metadata["network"])
+            settings = {**json.loads(metadata["network"]), **changes}
             text_encoder = json.loads(metadata.get("text_encoder", "null"))
             network = build_network(info.architecture, settings)
             network.load_state_dict(load_file(path))

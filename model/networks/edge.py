@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from model.modules.attribute_head import AttributeHead
 from model.modules.coarse_guided_local_refinement import CoarseGuidedLocalRefinement
 from model.modules.fixation_head import FixationHead
+from model.modules.guided_upsampling import guided_upsample
 from model.modules.layers import Logits, to_map
 from model.modules.patch_decoder import PatchDecoder
 from model.modules.second_look import SecondLook
@@ -20,6 +21,7 @@ class EdgeNetwork(Network):
     """Guesses at the token grid, looks again with that guess in mind, then draws the outline within each patch.
 
     Outside training, the mask's logits are multiplied by `sharpness`: the losses leave a haze around objects.
+    With `guided`, they are also fitted to the picture's own edges.
     """
 
     extras = ("presence", "attributes", "fixation")
@@ -33,11 +35,12 @@ class EdgeNetwork(Network):
         width: PositiveInt,
         fine_width: PositiveInt,
         sharpness: PositiveFloat = 1.0,
+        guided: bool = False,
         *,
         pretrained: bool = False,
     ) -> None:
         super().__init__()
-        self.sharpness = sharpness
+        self.sharpness, self.guided = sharpness, guided
         self.backbone = vit = TappedViT(create_vit(backbone, pretrained=pretrained), taps)
         joined = len(taps) * vit.width
         self.reduce = nn.Sequential(nn.Linear(joined, width), nn.LayerNorm(width))
@@ -63,7 +66,8 @@ class EdgeNetwork(Network):
         features = self.look_again(features, coarse, levels[-1])
         maps = self.decoder(features, coarse + self.predict_verdict(features), joined, image)
         if not self.training:
-            maps["mask"] = self.sharpness * maps["mask"]
+            logits = self.sharpness * maps["mask"]
+            maps["mask"] = guided_upsample(logits, image) if self.guided else logits
 
         # The whole scene, the place that draws the eye, and the class token. The detach keeps the fixation head to
         # its own label.

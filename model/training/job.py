@@ -87,7 +87,7 @@ def _set_up(
     epochs: int | None,
 ) -> tuple[Trainer, Plan, Inputs]:
     """Everything that can refuse the run, with nothing written to `output` yet."""
-    if start := Checkpoint.open(recipe.start) if recipe.start else None:
+    if start := Checkpoint.open(recipe.start, to_train=True) if recipe.start else None:
         recipe = recipe.model_copy(update={"architecture": start.info.architecture, "network": start.settings})
     sizes = recipe.epoch_sizes(epochs)
     inputs = gather(folders, recipe, Copies(scratch, round(COPY_SIDE * max(*sizes, size or recipe.largest_size or 0))))

@@ -40,7 +40,9 @@ class Checkpoint:
     def open(cls, model: str | Path, *, to_train: bool = False) -> "Checkpoint":
         """A shipped model by name, or else what `load` takes."""
         if model in shipped.SHIPPED_MODELS:
-            return replace(cls.load(shipped.WEIGHTS, **({} if to_train else SHIPPED_FINISH)), info=open_model(model).info)
+            return replace(
+                cls.load(shipped.WEIGHTS, **({} if to_train else SHIPPED_FINISH)), info=open_model(model).info
+            )
         return cls.load(Path(model))
 
     @classmethod

@@ -15,6 +15,8 @@ from deploy.graphs import GraphIndex, set_nodes
 from deploy.model_file import ModelFile, open_model
 
 MIN_QUANTISED_WIDTH = 256  # narrower products, those of the heads, cost little and stay exact
+# In DINOv2-S these have a few very loud channels, which cause most of INT8's error. An export renames their weights.
+LOUD_LAYERS = ("blocks.0.mlp.fc1.bias", "blocks.0.mlp.fc2.bias", "blocks.2.mlp.fc2.bias")
 
 
 def fuse_attention(model: onnx.ModelProto) -> None:
@@ -67,15 +69,17 @@ def write_for_cpu(source: ModelFile, path: Path) -> None:
 
 
 def _write_fused(model: onnx.ModelProto, path: Path) -> list[str]:
-    """Returns the names of the wide matrix products."""
+    """Returns the names of the matrix products to quantise."""
     fuse_attention(model)
     fold_layer_scales(model)
     onnx.save(model, path)
     constants = GraphIndex(model.graph).constants
+    loud = {node.input[0] for node in model.graph.node if node.op_type == "Add" and node.input[1].endswith(LOUD_LAYERS)}
     return [
         node.name
         for node in model.graph.node
         if node.op_type == "MatMul"
+        and node.output[0] not in loud
         and node.input[1] in constants
         and min(constants[node.input[1]].dims) >= MIN_QUANTISED_WIDTH
     ]

@@ -17,7 +17,7 @@ from deploy.model_file import ModelFile
 from deploy.processes import output_of, start_module
 
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
-CPU_GRAPH_VERSION = "1"  # raise it when cpu_graph.py makes another graph
+CPU_GRAPH_VERSION = "2"  # raise it when cpu_graph.py makes another graph
 
 
 def open_session(graph: bytes | Path, provider: str = CPU, *, fuse_int8: bool = False) -> onnxruntime.InferenceSession:

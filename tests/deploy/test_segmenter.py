@@ -61,6 +61,13 @@ def test_the_cpu_rewrites_apply_to_every_block_and_keep_the_result():
     )
 
 
+def test_the_loud_layers_alone_stay_in_fp32():
+    cpu_graph.write_for_cpu(open_model("fast"), Path("cpu.onnx"))
+    exact = {tensor.name for tensor in onnx.load("cpu.onnx").graph.initializer if tensor.name.endswith("weight.T")}
+    layers = {f"backbone.{bias.removesuffix('bias')}weight.T" for bias in cpu_graph.LOUD_LAYERS}
+    assert {name for name in exact if name.startswith("backbone")} == layers
+
+
 def test_a_damaged_or_unwritable_cache_changes_nothing(lizard, tmp_path, monkeypatch):
     expected = Segmenter("fast", "cpu")(lizard[0]).objects
     for cached in Path(os.environ["CAMOSEG_CACHE"]).iterdir():

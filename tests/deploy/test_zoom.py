@@ -93,7 +93,7 @@ def test_run_and_eval_take_the_option(run, cli, bright_model):
 
 def test_the_default_model_finds_a_distant_lizard_by_its_motion():
     sample = [cv2.resize(image, (96, 60), interpolation=cv2.INTER_AREA) for _, image in load_video(SAMPLE)]
-    images = [np.pad(sample[0], ((200, 280), (300, 564), (0, 0)), "symmetric") for _ in range(3)]
+    images = [np.pad(sample[0], ((200, 640), (300, 1204), (0, 0)), "symmetric") for _ in range(3)]
     for image, small in zip(images, sample[50::15], strict=True):
         image[200:260, 300:396] = small
     segmenter = Segmenter(backend="cpu")

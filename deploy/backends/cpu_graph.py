@@ -17,6 +17,7 @@ from deploy.model_file import ModelFile, open_model
 MIN_QUANTISED_WIDTH = 256  # narrower products, those of the heads, cost little and stay exact
 # In DINOv2-S these have a few very loud channels, which cause most of INT8's error. An export renames their weights.
 LOUD_LAYERS = ("blocks.0.mlp.fc1.bias", "blocks.0.mlp.fc2.bias", "blocks.2.mlp.fc2.bias")
+QUICK_SIZE = 238  # whoever picks an input this small wants speed, so there those layers are quantised too
 
 
 def fuse_attention(model: onnx.ModelProto) -> None:
@@ -55,7 +56,7 @@ def fold_layer_scales(model: onnx.ModelProto) -> None:
 
 def write_for_cpu(source: ModelFile, path: Path) -> None:
     """Fused attention, and INT8 for the wide matrix products with ranges found per frame."""
-    if wide := _write_fused(source.read(), path):
+    if wide := _write_fused(source.read(), path, LOUD_LAYERS if source.info.input_size > QUICK_SIZE else ()):
         quantize_dynamic(
             path,
             path,
@@ -68,13 +69,13 @@ def write_for_cpu(source: ModelFile, path: Path) -> None:
         )
 
 
-def _write_fused(model: onnx.ModelProto, path: Path) -> list[str]:
-    """Returns the names of the matrix products to quantise."""
+def _write_fused(model: onnx.ModelProto, path: Path, exact: tuple[str, ...]) -> list[str]:
+    """Returns the names of the matrix products to quantise. `exact` names others by their biases."""
     fuse_attention(model)
     fold_layer_scales(model)
     onnx.save(model, path)
     constants = GraphIndex(model.graph).constants
-    loud = {node.input[0] for node in model.graph.node if node.op_type == "Add" and node.input[1].endswith(LOUD_LAYERS)}
+    loud = {node.input[0] for node in model.graph.node if node.op_type == "Add" and node.input[1].endswith(exact)}
     return [
         node.name
         for node in model.graph.node

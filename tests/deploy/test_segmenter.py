@@ -61,10 +61,11 @@ def test_the_cpu_rewrites_apply_to_every_block_and_keep_the_result():
     )
 
 
-def test_the_loud_layers_alone_stay_in_fp32():
-    cpu_graph.write_for_cpu(open_model("fast"), Path("cpu.onnx"))
+@pytest.mark.parametrize(("model", "biases"), [("default", cpu_graph.LOUD_LAYERS), ("fast", ())])
+def test_the_loud_layers_alone_stay_in_fp32_and_not_in_the_fast_model(model, biases):
+    cpu_graph.write_for_cpu(open_model(model), Path("cpu.onnx"))
     exact = {tensor.name for tensor in onnx.load("cpu.onnx").graph.initializer if tensor.name.endswith("weight.T")}
-    layers = {f"backbone.{bias.removesuffix('bias')}weight.T" for bias in cpu_graph.LOUD_LAYERS}
+    layers = {f"backbone.{bias.removesuffix('bias')}weight.T" for bias in biases}
     assert {name for name in exact if name.startswith("backbone")} == layers
 
 

@@ -27,6 +27,7 @@ def open_session(graph: bytes | Path, provider: str = CPU, *, fuse_int8: bool = 
     # Spinning threads hand work over quickly within a run; between runs they would starve decoding and encoding.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     options.add_session_config_entry("session.disable_quant_qdq", "0" if fuse_int8 else "1")
+    options.enable_mem_pattern = provider != CPU  # there it holds the activations' memory twice, and saves no time
     if count_cores() != os.cpu_count():
         options.intra_op_num_threads = count_cores()  # left alone, it counts the host's cores
     if provider == CUDA and hasattr(onnxruntime, "preload_dlls"):  # finds pip's CUDA and cuDNN; since 1.21

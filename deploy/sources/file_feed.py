@@ -22,7 +22,7 @@ class FileFeed:
     So is one whose frame's shape makes `check` raise.
     """
 
-    DEPTH = 3
+    DEPTH = 2
 
     def __init__(self, sources: Sequence[FileSource], failures: list[str], check: Check = lambda shape: None) -> None:
         self._failures = failures

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from deploy.regions import Outputs
-from deploy.result import PIXEL_THRESHOLD, Box, Result, iou, make_result
+from deploy.result import PIXEL_THRESHOLD, Box, DetectedObject, Result, iou, make_result
 from deploy.segmenter import Segmenter
 from deploy.tracking.motion import moved
 from deploy.tracking.stir import SIDE, Stir
@@ -35,7 +35,7 @@ class Zoom:
         self._dull = np.zeros((SIDE, SIDE), np.float32)
 
     def __call__(self, image: np.ndarray, box: Box, flow: np.ndarray, result: Result) -> Result:
-        """`flow` is that of the image's `box`, and `result` what the whole view found."""
+        """`flow` is that of the image's `box`, and `result` what the whole view found; its maps are added to."""
         x0, y0, x1, y1 = box
         stir = self._stir(image[y0:y1, x0:x1], flow) / (1 + self._dull)
         followed, self._followed = moved(self._followed, flow), np.zeros_like(stir)
@@ -54,19 +54,26 @@ class Zoom:
         probability, belief = _best_region(outputs, result.probability[y0:y1, x0:x1], stir, followed[window])
         close = {"probability": probability[None], "presence": np.array([belief])}
         found = make_result(
-            close, image.shape, self._segmenter.threshold, (x0, y0, x1, y1), None, self._segmenter.info.min_area
+            close, (y1 - y0, x1 - x0), self._segmenter.threshold, min_area=self._segmenter.info.min_area
         )
         if not found.objects:
             cv2.circle(near := np.zeros_like(self._dull), centre, REACH // 2, (BOREDOM,), cv2.FILLED)
             self._dull += near
             return result
         self._followed[window] = belief * (cv2.resize(probability, stir.shape[::-1]) > PIXEL_THRESHOLD)
-        return replace(
-            result,
-            probability=np.maximum(result.probability, found.probability),
-            mask=result.mask | found.mask,
-            objects=sorted(result.objects + found.objects, key=lambda found: -found.score),
+        part = np.s_[y0:y1, x0:x1]
+        result.probability[part], result.mask[part] = (
+            np.maximum(result.probability[part], found.probability),
+            found.mask,
         )
+        objects = result.objects + [_shifted(small, x0, y0) for small in found.objects]
+        return replace(result, objects=sorted(objects, key=lambda found: -found.score))
+
+
+def _shifted(found: DetectedObject, right: int, down: int) -> DetectedObject:
+    x0, y0, x1, y1 = found.box
+    outline = tuple((x + right, y + down) for x, y in found.outline)
+    return replace(found, box=(x0 + right, y0 + down, x1 + right, y1 + down), outline=outline)
 
 
 def _highest_elsewhere(stir: np.ndarray, centre: Sequence[int]) -> float:

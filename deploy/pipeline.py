@@ -30,6 +30,7 @@ from deploy.sources.live import is_live, live_sources
 from deploy.sources.live_feed import LiveFeed
 from deploy.steps import Step, segment
 from deploy.tracking import SMOOTH
+from deploy.tracking.tracker import Tracker
 
 log = logging.getLogger("camoseg")
 
@@ -87,7 +88,7 @@ def run(
         raise CamosegError("--resume is for files")
     region: dict[str, Any] = {name: model_options.get(name) for name in ("roi", "tile")}
     check_region_options(**region)
-    video = {"smooth": smooth} if zoom is None else {"smooth": smooth, "zoom": zoom}
+    video: dict[str, Any] = {"smooth": smooth} if zoom is None else {"smooth": smooth, "zoom": zoom}
     targets, batch = Targets(output, masks, json, events, keep, report), None
 
     with ExitStack() as stack:
@@ -116,6 +117,8 @@ def run(
             return summary
 
         segmenter = Segmenter(**model_options)
+        if not batch or any(source.kind != "image" for source in batch.left):
+            Tracker(segmenter, **video)  # what it loads takes less memory on this thread
         if view or host or port:
             from deploy.outputs.live_view import LiveView  # slow to import
 

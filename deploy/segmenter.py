@@ -94,6 +94,10 @@ class Segmenter:
         """The raw outputs for the whole of a small BGR image."""
         return self._close_up_network.infer(image, 0 if self.prompt is None else self.prompt_index(self.prompt))
 
+    def load_close_ups(self) -> None:
+        """So that the first one does not hold up a video."""
+        _ = self._close_up_network
+
     @cached_property
     def _close_up_network(self) -> Backend:
         """A close-up has few pixels, so `fast` does as well on it. On a GPU that is not worth a second engine."""

@@ -27,6 +27,8 @@ class Tracker:
     ) -> None:
         self.segmenter, self.smooth = segmenter, smooth
         self.zoom = segmenter.model == "default" if zoom is None else zoom
+        if self.zoom:
+            segmenter.load_close_ups()
         self.events: list[Event] = []
         self._tracks = Tracks(least_frames)
         self._forget()

@@ -59,7 +59,7 @@ def main() -> None:
             continue
         axes.scatter(yardsticks, score, 50, label=unlisted.pop(style, None), **STYLES[style])  # type: ignore[arg-type]
         axes.annotate(name, (yardsticks, score), xytext=(8, -4), textcoords="offset points")
-    axes.set(xscale="log", xlim=(0.1, 60), xlabel="time on a CPU, in yardsticks", ylabel="S-measure on CAMO")
+    axes.set(xscale="log", xlim=(0.08, 60), xlabel="time on a CPU, in yardsticks", ylabel="S-measure on CAMO")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.grid(alpha=0.3)
     axes.legend(loc="lower right", fontsize="small")

@@ -1,6 +1,7 @@
 """Reading and writing still images."""
 
 import io
+import threading
 import warnings
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +15,6 @@ from deploy.files import require_file, write_atomically
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff"})
 MAX_MEGAPIXELS = 300
-# Image.open has a lower limit of its own, which only a global setting changes.
 HEADER_READERS = (
     JpegImagePlugin.JpegImageFile,
     PngImagePlugin.PngImageFile,
@@ -22,6 +22,7 @@ HEADER_READERS = (
     WebPImagePlugin.WebPImageFile,
     BmpImagePlugin.BmpImageFile,
 )
+_PILLOWS_LIMIT = threading.Lock()
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")  # on cameras' sloppy EXIF tags
 
 
@@ -30,10 +31,18 @@ def is_image(path: Path) -> bool:
 
 
 def open_header(data: bytes) -> Image.Image | None:
-    """Pillow's view of an image file, with no pixel decoded yet."""
-    for reader in HEADER_READERS:
-        with suppress(SyntaxError, OSError, ValueError):
-            return reader(io.BytesIO(data))
+    """Pillow's view of an image file, with no pixel decoded yet.
+
+    Pillow's own limit is below a phone's largest photos. It is global, so the caller's program gets it back.
+    """
+    with _PILLOWS_LIMIT:
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
+        try:
+            for reader in HEADER_READERS:
+                with suppress(SyntaxError, OSError, ValueError):
+                    return reader(io.BytesIO(data))
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
     return None
 
 

@@ -151,6 +151,15 @@ def test_an_image_over_the_limit_is_refused_by_its_header(suffix, refused, monke
     assert refused("run", "huge" + suffix) == f"error: huge{suffix}: too large; the limit is 300 megapixels"
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif", ".bmp"])
+def test_a_photo_over_pillows_own_limit_is_read_and_that_limit_stays(suffix, monkeypatch):
+    cv2.imwrite("large" + suffix, scene())
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert read_image(Path("large" + suffix)).shape == scene().shape
+    assert Image.MAX_IMAGE_PIXELS == 100
+
+
 def test_a_png_that_is_damaged_in_the_middle_is_one_line(refused):
     data = bytearray(cv2.imencode(".png", scene())[1])
     data[len(data) // 2] ^= 0xFF
